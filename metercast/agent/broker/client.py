@@ -1,0 +1,62 @@
+"""Make a paho client as the config says: protocol, TLS and credentials."""
+
+import os
+import ssl
+
+from paho.mqtt.client import Client, MQTTv5, MQTTv311
+from paho.mqtt.enums import CallbackAPIVersion
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+
+from metercast.agent.config.schema import Mqtt
+from metercast.agent.config.secrets import read_secret
+from metercast.agent.errors import UserError
+
+UNSUPPORTED_PROTOCOL = 132
+_SESSION_EXPIRY_S = 30 * 86400
+_MESSAGES_IN_FLIGHT = 5000  # the broker's default of 20 would cap each commit at 20 readings
+_KEEPALIVE_S = 30
+
+
+def make_client(settings: Mqtt, client_id: str, *, version_5: bool, lasting: bool) -> Client:
+    """A client that is ready to connect. A lasting one keeps its session and acknowledges by hand."""
+    client = Client(
+        CallbackAPIVersion.VERSION2,
+        client_id,
+        clean_session=None if version_5 else not lasting,
+        protocol=MQTTv5 if version_5 else MQTTv311,
+        manual_ack=lasting,
+    )
+    if username := settings.username or os.environ.get("METERCAST_MQTT_USERNAME"):
+        password = read_secret(settings.password_file, "METERCAST_MQTT_PASSWORD")
+        client.username_pw_set(
+            username, password or (settings.password and settings.password.get_secret_value()) or None
+        )
+    if settings.uses_tls:
+        client.tls_set_context(_tls_context(settings))
+    if version_5 and lasting:
+        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        properties.SessionExpiryInterval, properties.ReceiveMaximum = _SESSION_EXPIRY_S, _MESSAGES_IN_FLIGHT
+        client.connect_async(*settings.address, _KEEPALIVE_S, clean_start=False, properties=properties)
+    else:
+        client.connect_async(*settings.address, _KEEPALIVE_S)
+    return client
+
+
+def _tls_context(settings: Mqtt) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=settings.ca_file)
+    except OSError as error:
+        raise UserError(f"mqtt.ca_file: {settings.ca_file} is not a readable PEM certificate: {error}") from None
+    try:
+        if settings.cert_file:
+            context.load_cert_chain(settings.cert_file, settings.key_file, password="")
+    except OSError as error:
+        raise UserError(
+            f"mqtt.cert_file and key_file must be a PEM certificate and its unencrypted key: {error}"
+        ) from None
+    return context
+
+
+def where(settings: Mqtt) -> str:
+    return "{}:{}".format(*settings.address)

@@ -1,0 +1,135 @@
+"""Commands for the network: retrain it, list and roll back its versions, and pretrain new shipped weights."""
+
+import itertools
+import time
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from metercast.agent.cli.shared import (
+    DEFAULT_CONFIG,
+    ConfigOption,
+    OptionalConfigOption,
+    SiteOption,
+    chosen_sites,
+    open_store,
+    print_table,
+    progress_bar,
+)
+from metercast.agent.errors import UserError
+
+app = typer.Typer()
+
+
+@app.command(epilog="Example: metercast train")
+def train(site: SiteOption = None, config: ConfigOption = DEFAULT_CONFIG) -> None:
+    """Retrain now, as the service does each week. The result serves only if it wins on held-out recent days."""
+    from metercast.agent.core.retrain import retrain
+
+    with open_store(config) as (settings, store):
+        for name in chosen_sites(settings, site):
+            steps = itertools.count(1)
+            try:
+                with progress_bar(f"Training {name}", settings.training.steps) as show:
+                    outcome = retrain(store, settings, name, time.time(), lambda: show(next(steps)))  # noqa: B023
+            except ArithmeticError as error:
+                raise UserError(f"Training failed, and the serving network stays: {error}.") from None
+            print(f"Site {name}: {outcome}")
+
+
+@app.command(epilog="Example: metercast models --rollback")
+def models(
+    rollback: Annotated[
+        bool, typer.Option("--rollback", help="Serve the promoted version before the serving one.")
+    ] = False,
+    use: Annotated[
+        int | None, typer.Option(metavar="VERSION", help="Serve this version; 0 is the shipped one.")
+    ] = None,
+    site: SiteOption = None,
+    config: ConfigOption = DEFAULT_CONFIG,
+) -> None:
+    """List the network's versions with their scores, or change which one serves from the next cycle."""
+    from metercast.agent.store import learning
+
+    with open_store(config) as (settings, store):
+        sites = chosen_sites(settings, site)
+        if rollback or use is not None:
+            if len(sites) > 1:
+                raise UserError(f"Say which site, with --site: {', '.join(sites)}.")
+            usable = [
+                learning.SHIPPED_VERSION,
+                *(model.version for model in learning.model_versions(store, sites[0]) if model.has_weights),
+            ]
+            earlier = [version for version in usable if version < learning.serving_version(store, sites[0])]
+            chosen = max(earlier, default=None) if use is None else use
+            if chosen is None or chosen not in usable:
+                raise UserError(f"There is no such version to go to. These can serve: {', '.join(map(str, usable))}.")
+            learning.serve_version(store, sites[0], chosen)
+        rows = []
+        for name in sites:
+            serving, site_time = learning.serving_version(store, name), settings.all_sites[name].time
+            rows.append(
+                (name, learning.SHIPPED_VERSION, "shipped", "serving" * (serving == learning.SHIPPED_VERSION), "")
+            )
+            for model in learning.model_versions(store, name):
+                state = (
+                    "serving"
+                    if model.serving
+                    else "kept"
+                    if model.has_weights
+                    else "expired"
+                    if model.promoted
+                    else "not promoted"
+                )
+                rows.append((name, model.version, site_time.iso_at(model.trained_s), state, f"{model.mae_ratio:.3f}"))
+    print_table(["site", "version", "trained", "state", "error / the then serving one's"], rows, text_columns=4)
+
+
+@app.command(
+    epilog="Example: metercast pretrain data/cambridge data/genome --hold-out-site Robin --out weights.safetensors"
+)
+def pretrain(
+    datasets: Annotated[list[Path], typer.Argument(metavar="DATASET...", help="Data set folders.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="The weights. A run resumes from the checkpoint beside them.")
+    ],
+    steps: Annotated[int, typer.Option(min=1)] = 24_000,
+    hold_out_site: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Validate on this whole site too.")
+    ] = None,
+    all_buildings: Annotated[
+        bool, typer.Option("--all-buildings", help="Hold nothing out, once the recipe is chosen.")
+    ] = False,
+    bfloat16: Annotated[
+        bool, typer.Option("--bfloat16", help="Faster where the processor has it, far slower elsewhere.")
+    ] = False,
+    device: Annotated[Literal["auto", "cpu", "cuda"], typer.Option()] = "auto",
+    threads: Annotated[int, typer.Option(min=1)] = 1,
+    seed: int = 0,
+    config: OptionalConfigOption = None,
+) -> None:
+    """Train a network from scratch, as the shipped one was. It reads no config."""
+    from metercast.agent.core.networks import use_threads
+    from metercast.agent.files.datasets import read_dataset
+    from metercast.forecasters.network import pretraining
+    from metercast.forecasters.tcn_bigru_attention import choose_device
+
+    use_threads(threads)
+    sites = []
+    for record in (record for folder in datasets for record in read_dataset(folder)):
+        roster = record.roster
+        held_out = pretraining.held_out_buildings(roster.ids) | (roster.site in (hold_out_site or []))
+        sites.append(
+            pretraining.PretrainingSite(
+                roster.site, record.history_before(record.stop_hour), held_out & (not all_buildings)
+            )
+        )
+    recipe = pretraining.recipe(steps, bfloat16=bfloat16, seed=seed)
+    for step, loss, errors in pretraining.pretrain(sites, recipe, choose_device(device), out):
+        print(
+            f"step {step}  loss {loss:.4f}",
+            *(f"{name} {ratio:.4f}" for name, ratio in errors.items()),
+            sep="  ",
+            flush=True,
+        )

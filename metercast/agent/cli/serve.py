@@ -1,0 +1,52 @@
+"""Commands that run the agent."""
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from metercast.agent.cli.shared import DEFAULT_CONFIG, ConfigOption, OptionalConfigOption, read_config
+
+app = typer.Typer()
+
+
+def _on_stop_signal(stop: Callable[[], None]) -> None:
+    for number in (signal.SIGTERM, signal.SIGINT):
+        # From a thread: the handler may interrupt the very wait that holds the event's lock.
+        signal.signal(number, lambda *_: threading.Thread(target=stop).start())
+
+
+@app.command(epilog="Example: metercast demo --hours 72")
+def demo(
+    speed: Annotated[float, typer.Option(min=2, max=20_000, help="How many times faster than real time.")] = 2400,
+    hours: Annotated[int | None, typer.Option(min=1, help="Stop after this many simulated hours.")] = None,
+    http_port: Annotated[int, typer.Option(min=0, max=65535, help="If it is taken, a free one is used.")] = 9814,
+    mqtt_port: Annotated[int, typer.Option(min=0, max=65535, help="If it is taken, a free one is used.")] = 18830,
+    config: OptionalConfigOption = None,
+) -> None:
+    """Run the real agent on a simulated campus and a fast clock. It reads no config."""
+    stopping = threading.Event()
+    _on_stop_signal(stopping.set)
+    from metercast.agent.demo.show import run_demo
+
+    run_demo(speed, hours, http_port, mqtt_port, stopping)
+
+
+@app.command(epilog="Example: metercast run --config /etc/metercast/config.toml")
+def run(config: ConfigOption = DEFAULT_CONFIG) -> None:
+    """Run the service: take in readings, and forecast now and every hour."""
+    stopping = threading.Event()
+    _on_stop_signal(stopping.set)
+    settings = read_config(config)
+    from metercast.agent.clock import Clock
+    from metercast.agent.core.service import Service, ServiceDied
+
+    try:
+        Service(settings, Clock(), stopping).run()
+    except ServiceDied as reason:
+        logging.getLogger(__name__).critical("Ending, so that the supervisor restarts metercast: %s.", reason)
+        os._exit(1)  # an orderly exit would wait for the stuck thread

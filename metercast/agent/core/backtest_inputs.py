@@ -1,0 +1,68 @@
+"""What a backtest runs on: a data set or the store, and the origins that are asked for."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from metercast.agent.calendars.periods import load_calendars
+from metercast.agent.config.schema import DEFAULT_SITE, Config
+from metercast.agent.core.backtest import NO_OUTLOOK, measured_outlook
+from metercast.agent.core.faults import Faults
+from metercast.agent.core.roster import SiteRecord, make_roster
+from metercast.agent.core.stored_site import StoredSite
+from metercast.agent.errors import UserError
+from metercast.agent.files.datasets import read_dataset
+from metercast.agent.sitetime import HOUR_S
+from metercast.agent.store.database import Store
+from metercast.agent.store.weather import read_outlooks
+from metercast.forecasters.history import Floats, Ints
+
+SiteWithOutlook = tuple[SiteRecord, Callable[[int], Floats]]
+
+
+def dataset_sites(folder: Path, config: Config | None) -> list[SiteWithOutlook]:
+    """A config adds its calendars and excluded periods."""
+    records = read_dataset(folder)
+    for record in records if config else ():
+        assert config
+        roster = record.roster
+        calendars = load_calendars(config, roster.site if roster.site in config.sites else DEFAULT_SITE)
+        calendars = {
+            name: one._replace(country=one.country or roster.calendars[0].country) for name, one in calendars.items()
+        }
+        record.roster = make_roster(
+            config, roster.site, roster.time, dict(zip(roster.ids, roster.kinds, strict=True)), calendars, [], []
+        )
+    return [(record, measured_outlook(record)) for record in records]
+
+
+def stored_sites(store: Store, config: Config, now_s: float) -> list[SiteWithOutlook]:
+    def outlook_of(site: str) -> Callable[[int], Floats]:
+        outlooks = read_outlooks(store, site)
+        return lambda origin: outlooks.get(origin, NO_OUTLOOK)
+
+    records = (StoredSite(config, site, Faults()).record(store, now_s) for site in config.all_sites)
+    return [(record, outlook_of(record.roster.site)) for record in records if record]
+
+
+def read_origins(path: Path, records: list[SiteRecord]) -> dict[str, dict[int, Ints]]:
+    """For each site and origin, the rows to forecast."""
+    try:
+        pairs = pd.read_parquet(path, columns=["meter", "origin"]).drop_duplicates()
+        meters, times_s = pairs["meter"].astype(str), (pairs["origin"] - pd.Timestamp(0, tz="UTC")).dt.total_seconds()
+    except (OSError, ValueError, TypeError) as error:
+        raise UserError(
+            f"--origins: {path} must be Parquet with the columns meter and origin, in UTC: {str(error)[:200]}"
+        ) from None
+    if unknown := set(meters) - {meter for record in records for meter in record.roster.ids}:
+        raise UserError(f"--origins: {path} names the meter {min(unknown)!r}, which is not in the data.")
+    asked = {}
+    for record in records:
+        rows = meters.map({meter: row for row, meter in enumerate(record.roster.ids)}).dropna().astype(int)
+        hours = (times_s[rows.index] - record.roster.time.phase_s) / HOUR_S
+        if len(bad := hours[(hours % 1 != 0) | (hours <= record.first_hour) | (hours > record.stop_hour)]):
+            raise UserError(f"--origins: {pairs['origin'][bad.index[0]]} is not the start of an hour within the data.")
+        asked[record.roster.site] = {int(hour): np.array(part) for hour, part in rows.groupby(hours.astype(int))}  # type: ignore[call-overload]
+    return asked

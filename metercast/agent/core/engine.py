@@ -1,0 +1,67 @@
+"""The hourly engine of one site. The service, the demo and backtests all call the same `tick`."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from metercast.agent.core.roster import Roster
+from metercast.agent.core.window import Window
+from metercast.forecasters.base import Forecaster
+from metercast.forecasters.drift import Drift
+from metercast.forecasters.ensemble import Ensemble, Forecasts
+from metercast.forecasters.history import DAY, LEADS, WEEK, Ints
+from metercast.forecasters.ledger import is_learning_origin
+
+FORECAST_FOR_HOURS = 14 * DAY  # after a meter's last known hour
+_STALE_HOURS = 2
+_PARTS_NAMED = 20
+
+
+class Tick(NamedTuple):
+    forecasts: Forecasts | None
+    drifts: list[Drift]
+
+
+class Engine:
+    def __init__(self, roster: Roster, network: Forecaster | None, origin: int) -> None:
+        self.roster = roster
+        self.window = Window(roster, origin)
+        self.ensemble = Ensemble(len(roster.ids), network)
+
+    def tick(self, wanted: Ints | None = None) -> Tick:
+        """Learn what is new in the window, and forecast from its origin. Repeating it changes nothing.
+
+        With `wanted`, other meters are forecast only where later forecasts depend on it.
+        """
+        window, ensemble = self.window, self.ensemble
+        window.close()
+        drifts = ensemble.catch_up(window.history, window.origin, window.estimated_from)
+        rows = np.flatnonzero(window.last_known >= window.origin - FORECAST_FOR_HOURS)
+        everyone = wanted is None or is_learning_origin(window.origin)
+        if wanted is not None and not everyone:
+            rows = np.intersect1d(rows, wanted)
+        if not len(rows):
+            return Tick(None, drifts)
+        forecasts = ensemble.forecast(window.history, rows, window.origin, window.has_been_negative[rows])
+        forecasts = forecasts.where(np.isfinite(forecasts.blend).all(axis=(1, 2)))
+        if everyone:
+            ensemble.remember(forecasts)
+        return Tick(forecasts, drifts)
+
+    def degraded(self, forecasts: Forecasts) -> list[list[str]]:
+        """For each forecast, why it may be worse than usual."""
+        window, rows = self.window, forecasts.rows
+        known = np.isfinite(window.history.load_before(rows, window.column, 4 * WEEK))
+        temperatures = np.isfinite(window.history.weather[0, window.column : window.column + LEADS]).sum()
+        reasons = {
+            "stale_readings": ~known[:, -_STALE_HOURS:].any(axis=1),
+            "no_weather": np.full(len(rows), temperatures < 0.75 * LEADS),
+            "short_history": known.sum(axis=1) < WEEK,
+            "no_network": np.isnan(forecasts.medians[:, 0, 0]),
+        }
+        flags = np.column_stack(list(reasons.values())).tolist()
+        degraded = [[reason for reason, holds in zip(reasons, row, strict=True) if holds] for row in flags]
+        for index, row in enumerate(rows.tolist()):
+            parts = window.estimated_parts.get(row, rows[:0])[:_PARTS_NAMED]
+            degraded[index] += [f"estimated_part:{self.roster.ids[part]}" for part in parts]
+        return degraded

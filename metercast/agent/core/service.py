@@ -1,0 +1,223 @@
+"""The running agent: ingest, the hourly cycle, retraining and the web server, and the watch kept over them."""
+
+import logging
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+
+from apscheduler.schedulers.background import BackgroundScheduler
+from filelock import Timeout
+
+from metercast.agent.broker.ingest import Ingest
+from metercast.agent.broker.publisher import Publisher
+from metercast.agent.clock import Clock, ClockWatch
+from metercast.agent.config.schema import Config
+from metercast.agent.core.catalogue import Catalogue
+from metercast.agent.core.cycle import SiteCycle
+from metercast.agent.core.faults import Faults
+from metercast.agent.core.networks import use_threads
+from metercast.agent.core.open_meteo import OpenMeteoClient, WeatherUnavailable
+from metercast.agent.core.retrain import TrainingProcess
+from metercast.agent.core.schedule import TrainingSchedule
+from metercast.agent.core.status import Status
+from metercast.agent.core.systemd import notify
+from metercast.agent.errors import UserError
+from metercast.agent.sitetime import HOUR_S
+from metercast.agent.store import meters, weather
+from metercast.agent.store.database import STORE_ERRORS, Store, describe_failure
+from metercast.agent.web.server import WebServer
+
+log = logging.getLogger(__name__)
+
+CYCLE_DELAY_S = 120  # past the hour, for readings that cover it
+_WEATHER_LEAD_S = 300  # before the hour
+_WATCH_EVERY_S = 0.2
+_BROKER_WAIT_S = 3
+_BACKLOG_WAIT_S = 600
+
+
+class ServiceDied(RuntimeError):
+    """Only a restart can help."""
+
+
+class Service:
+    def __init__(self, config: Config, clock: Clock, stopping: threading.Event | None = None) -> None:
+        self._config, self._clock = config, clock
+        self._faults = Faults()
+        self._stopping = stopping or threading.Event()
+        self._cycles = {site: SiteCycle(config, site, self._faults) for site in config.all_sites}
+        self._schedules = {
+            name: TrainingSchedule(config.training.schedule, site.timezone) for name, site in config.all_sites.items()
+        }
+        self._weather_clients = [
+            OpenMeteoClient(name, site.time, settings.open_meteo)
+            for name, site in config.all_sites.items()
+            if (settings := config.weather_of(name)) and settings.open_meteo
+        ]
+        self.training = TrainingProcess(config, self._faults)
+        self.status = Status(clock, self._faults)
+        self._scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
+        self._using_store = threading.RLock()  # jobs share one connection, and cycles take turns
+
+    def stop(self) -> None:
+        self._stopping.set()
+
+    def run(self) -> None:
+        """Until `stop` is called."""
+        sys.setswitchinterval(0.001)  # or each of ingest's socket calls would wait 5 ms for a busy cycle
+        with ExitStack() as running:
+            self._store = running.enter_context(Store(self._config.store.path, patience_s=20))
+            try:
+                running.enter_context(self._store.lock("agent").acquire(timeout=0))
+            except Timeout:
+                raise UserError(
+                    f"Another metercast is already running on the store at {self._store.folder}. Stop it first."
+                ) from None
+            Catalogue(self._store, self._config)  # refuses a store that doesn't fit the config
+            self._ingest = self.status.ingest = Ingest(self._config, self._clock, self._faults)
+            self._publisher = Publisher(self._config, self._ingest.session, self._store.note("retained_topics", {}))
+            self._trained_s: dict[str, float] = self._store.note("trained_s", {})
+            self._saved_notes: dict[str, object] = {}
+            self._web = running.enter_context(WebServer(self._config, self.status))
+            self._ingest.start()
+            running.callback(self._ingest.stop)
+            running.callback(self.training.stop)
+            self._scheduler.start()
+            self._scheduler.add_job(self._begin)
+            notify("READY=1")
+            try:
+                self._watch()
+            finally:
+                notify("STOPPING=1")
+                self._stopping.set()
+                self._scheduler.shutdown(wait=not self.status.death())
+
+    def _watch(self) -> None:
+        clock_watch = ClockWatch(self._clock)
+        while not self._stopping.wait(_WATCH_EVERY_S):
+            if reason := self.status.death():
+                raise ServiceDied(reason)
+            notify("WATCHDOG=1")
+            if jump := clock_watch.jump():
+                self._faults.report(
+                    "clock", f"The clock jumped by {jump.seconds:+.0f} s. Forecasting again from the new time."
+                )
+                self._ingest.clock_jumped(jump)
+                # The scheduler sleeps on the old clock, so every job is set again.
+                self._scheduler.add_job(self._schedule_jobs, id="schedule", replace_existing=True)
+
+    def _begin(self) -> None:
+        """Take in what the broker kept, so that after an outage there is one forecast, from all the readings."""
+        use_threads(self._config.training.threads)
+        self._fetch_weather()
+        deadline = time.monotonic() + _BACKLOG_WAIT_S
+        if self._ingest.session.subscribed.wait(_BROKER_WAIT_S):
+            while (
+                not self._ingest.is_caught_up()
+                and self._ingest.session.subscribed.is_set()
+                and time.monotonic() < deadline
+            ):
+                if self._stopping.wait(0.02):
+                    return
+        self._schedule_jobs()
+
+    def _schedule_jobs(self) -> None:
+        for site, cycle in self._cycles.items():
+            self._hourly(
+                f"cycle {site}", lambda site=site: self._cycle(site), cycle.stored.time.phase_s + CYCLE_DELAY_S
+            )  # type: ignore[misc]
+        self._hourly("weather", self._fetch_weather, -_WEATHER_LEAD_S)
+        for site in self._cycles:
+            self._cycle(site)
+        if not self._stopping.is_set():
+            self._scheduler.add_job(
+                self._chores, "interval", seconds=1, id="chores", replace_existing=True, max_instances=2
+            )
+
+    def _hourly(self, name: str, job: Callable[[], None], past_the_hour_s: int) -> None:
+        wait_s, speed = (past_the_hour_s - self._clock.now()) % HOUR_S, self._clock.speed
+        start = datetime.now(UTC) + timedelta(seconds=wait_s / speed)
+        if not self._stopping.is_set():
+            self._scheduler.add_job(
+                job,
+                "interval",
+                seconds=HOUR_S / speed,
+                start_date=start,
+                id=name,
+                replace_existing=True,
+                max_instances=2,
+            )
+
+    def _cycle(self, site: str) -> None:
+        with self._using_store:
+            if self._stopping.is_set():
+                return
+            cycle, now_s = self._cycles[site], self._clock.now()
+            try:
+                with self.status.timing_cycle():
+                    self._ingest.wait_for_commit(timeout_s=10)
+                    if result := cycle.run(self._store, now_s):
+                        snapshot, changed = result
+                        self._publisher.publish(snapshot)
+                        self._publisher.announce(changed, snapshot)
+                if result and cycle.stored.engine:
+                    self.status.snapshots = self.status.snapshots | {site: snapshot}
+                    self.status.model_failures = (
+                        self.status.model_failures + cycle.stored.engine.ensemble.take_failures()
+                    )
+                    self._web.refresh()
+                    log.info(
+                        "Site %s: forecast %d meters in %.1f s.", site, len(snapshot.degraded), self.status.cycle_s
+                    )
+            except Exception as error:
+                log.exception("The cycle failed")
+                self._faults.report("cycle", f"The cycle of site {site} failed, and starts afresh next hour: {error!r}")
+                cycle.stored.engine = None
+            self._save_notes(forget_changes=True)
+
+    def _chores(self) -> None:
+        if not self._using_store.acquire(blocking=False):
+            return
+        try:
+            for snapshot in self.status.snapshots.values():
+                self._publisher.publish(snapshot)
+            now_s = self._clock.now()
+            for site, schedule in self._schedules.items():
+                last_s = min(self._trained_s.get(site, now_s), now_s)
+                if not self.training.is_running() and schedule.is_due(
+                    last_s, now_s, self._cycles[site].newly_drifting_share
+                ):
+                    log.info("Site %s: retraining.", site)
+                    self.training.start(site, now_s)
+                    last_s = now_s
+                self._trained_s = self._trained_s | {site: last_s}
+            self._save_notes()
+        finally:
+            self._using_store.release()
+
+    def _save_notes(self, *, forget_changes: bool = False) -> None:
+        try:
+            for name, value in (("retained_topics", self._publisher.retained), ("trained_s", self._trained_s)):
+                if self._saved_notes.get(name) != value:
+                    self._store.set_note(name, value)
+                    self._saved_notes[name] = value
+            if forget_changes:
+                meters.forget_changes(self._store, min(cycle.stored.changes_seen for cycle in self._cycles.values()))
+        except STORE_ERRORS as error:
+            self._faults.report("store", describe_failure(self._store.folder, error))
+
+    def _fetch_weather(self) -> None:
+        for client in self._weather_clients:
+            try:
+                hours = client.fetch()
+                with self._using_store, self._store.transaction():
+                    weather.write_weather(self._store, hours)
+            except WeatherUnavailable as error:
+                self._faults.report(
+                    "weather", f"Open-Meteo gave no weather ({error}). Its last forecast serves while it lasts."
+                )
+            except STORE_ERRORS as error:
+                self._faults.report("store", describe_failure(self._store.folder, error))

@@ -1,0 +1,106 @@
+"""What one cycle found at one site. It is never changed, so the outputs read it without waiting for the next."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from metercast.agent.core.engine import Engine
+from metercast.agent.sitetime import SiteTime
+from metercast.agent.store.events import Event
+from metercast.forecasters.base import MEDIAN, P10, P90
+from metercast.forecasters.ensemble import MODELS, Forecasts
+from metercast.forecasters.history import LEADS, WEEK, Floats, Ints
+from metercast.forecasters.scores import Sums
+
+
+@dataclass
+class Snapshot:
+    """Arrays have a row for each of `ids`, and NaN where a meter has no forecast."""
+
+    site: str
+    time: SiteTime
+    origin: int
+    issued_s: float
+    ids: list[str]
+    kinds: list[str]
+    quantiles: Floats  # [meters, 24, 3]
+    weights: Floats  # [meters, MODELS]
+    degraded: dict[int, list[str]]  # has exactly the rows that are forecast
+    last_known: Ints
+    last_kwh: Floats
+    day_ahead: Floats  # [meters, 168, 3], what was forecast for the week before the origin
+    score_sums: Sums  # [meters, 24, TERMS]
+    drift_score: Floats
+    network_version: int = 0
+    peak_chance: dict[str, Floats] = field(default_factory=dict)
+    events: list[Event] = field(default_factory=list)  # the open ones
+
+    @cached_property
+    def row_of(self) -> dict[str, int]:
+        return {meter: row for row, meter in enumerate(self.ids)}
+
+    @cached_property
+    def times(self) -> list[str]:
+        """The start of each lead, and the end of the last."""
+        return [self.time.iso(self.origin + lead) for lead in range(LEADS + 1)]
+
+    @cached_property
+    def _rounded(self) -> np.ndarray:
+        """To six significant digits of each meter's largest value, as more would be noise."""
+        largest = np.nan_to_num(np.abs(self.quantiles).max(axis=(1, 2), keepdims=True, initial=0))
+        scale = 10.0 ** np.maximum(5 - np.floor(np.log10(np.maximum(largest, 1e-3), dtype=float)), 0)
+        return np.round(self.quantiles * scale).swapaxes(1, 2) / scale + 0.0
+
+    def forecast(self, row: int) -> dict[str, Any]:
+        """As it is published."""
+        quantiles = self._rounded[row].tolist()
+        return {
+            "meter": self.ids[row],
+            "origin": self.times[0],
+            "issued_at": self.issued_at,
+            "valid_until": self.times[-1],
+            "unit": "kWh",
+            "time": self.times[:-1],
+            "kwh": quantiles[MEDIAN],
+            "p10": quantiles[P10],
+            "p90": quantiles[P90],
+            "weights": {
+                model: round(weight, 3) for model, weight in zip(MODELS, self.weights[row].tolist(), strict=True)
+            },
+            "degraded": self.degraded[row],
+        }
+
+    @cached_property
+    def issued_at(self) -> str:
+        return self.time.iso_at(self.issued_s)
+
+
+def take_snapshot(engine: Engine, forecasts: Forecasts | None, now_s: float) -> Snapshot:
+    roster, window, state = engine.roster, engine.window, engine.ensemble.state
+    meters = len(roster.ids)
+    quantiles, weights = np.full((meters, LEADS, 3), np.nan, np.float32), np.zeros((meters, len(MODELS)), np.float32)
+    degraded = {}
+    if forecasts:
+        quantiles[forecasts.rows], weights[forecasts.rows] = forecasts.blend, forecasts.weights
+        degraded = dict(zip(forecasts.rows.tolist(), engine.degraded(forecasts), strict=True))
+    hours = np.arange(window.origin - WEEK, window.origin)
+    day_ahead = state["day_ahead_kwh"][:, hours % WEEK]
+    day_ahead[hours >= state["next_to_score"][:, None]] = np.nan
+    return Snapshot(
+        site=roster.site,
+        time=roster.time,
+        origin=window.origin,
+        issued_s=now_s,
+        ids=roster.ids,
+        kinds=roster.kinds,
+        quantiles=quantiles,
+        weights=weights,
+        degraded=degraded,
+        last_known=window.last_known.copy(),
+        last_kwh=window.history.load_at(np.arange(meters), window.last_known - window.history.first_hour),
+        day_ahead=day_ahead,
+        score_sums=state["score_sums"].copy(),
+        drift_score=engine.ensemble.drift.score(),
+    )

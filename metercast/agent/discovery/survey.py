@@ -1,0 +1,177 @@
+"""Gather what passes on a broker, and write rules for the topics that look like meters."""
+
+import json
+import re
+from collections import defaultdict, deque
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from paho.mqtt.client import topic_matches_sub
+
+from metercast.agent.discovery.guess import Proposal, Series, from_fields, propose
+from metercast.agent.limits import METER_ID_CHARACTERS
+from metercast.agent.readings import sparkplug
+from metercast.agent.readings.decode import Rejected, parse_json
+from metercast.agent.readings.router import Message
+from metercast.agent.units import Unit, find_unit
+
+_MOST_TOPICS = 50_000
+_MESSAGES_PER_TOPIC = 60
+_LARGEST_PAYLOAD = 64 << 10
+_PLUMBING_LEVELS = {
+    "tele",
+    "sensor",
+    "state",
+    "events",
+    "rpc",
+    "json",
+    "up",
+    "status",
+    "energy",
+    "power",
+    "kwh",
+    "value",
+    "meters",
+}
+
+
+class Survey:
+    def __init__(self, own_prefix: str, zone: ZoneInfo) -> None:
+        self._own_prefix, self._zone = own_prefix + "/", zone
+        self.topics: dict[str, deque[Message]] = defaultdict(lambda: deque(maxlen=_MESSAGES_PER_TOPIC))
+        self._announced: dict[str, dict[str, Unit]] = defaultdict(dict)
+        self._births: sparkplug.Births = {}
+        self._metrics: dict[str, dict[str, Series]] = defaultdict(lambda: defaultdict(list))
+
+    def see(self, message: Message) -> None:
+        topic = message.topic
+        if topic.startswith(self._own_prefix) or len(message.payload) > _LARGEST_PAYLOAD:
+            return
+        with suppress(Rejected):
+            if topic.startswith("homeassistant/") and topic.endswith("/config"):
+                self._read_announcement(parse_json(message.payload))
+            elif re.match(rf"{sparkplug.NAMESPACE}/[^/]+/[ND](DATA|BIRTH)/", topic):
+                data_topic = sparkplug.with_message_type(topic, topic.split("/")[2][0] + "DATA")
+                for metric in sparkplug.read_metrics(topic, message.payload, self._births):
+                    series = self._metrics[data_topic][metric.name]
+                    series[:] = [*series[-_MESSAGES_PER_TOPIC:], (message.arrival_s, metric.value)]
+            elif topic in self.topics or len(self.topics) < _MOST_TOPICS:
+                self.topics[topic].append(message)
+
+    def _read_announcement(self, sensor: Any) -> None:
+        """Home Assistant's discovery message, whose keys may be abbreviated and whose topic may start with ~."""
+        if not isinstance(sensor, dict):
+            return
+        components = sensor.get("components") or sensor.get("cmps")
+        for part in components.values() if isinstance(components, dict) else [{}]:
+            entity = sensor | part if isinstance(part, dict) else sensor
+            topic, unit, template = (
+                str(entity.get(name) or entity.get(short) or "")
+                for name, short in (
+                    ("state_topic", "stat_t"),
+                    ("unit_of_measurement", "unit_of_meas"),
+                    ("value_template", "val_tpl"),
+                )
+            )
+            if found := find_unit(unit):
+                access = re.search(r"""value_json((?:\.\w+|\[['"][^'"]+['"]\])+)""", template)
+                keys = [
+                    dotted or quoted
+                    for dotted, quoted in re.findall(r"""\.(\w+)|\[['"]([^'"]+)""", access[1] if access else "")
+                ]
+                path = ".".join(key if key.isidentifier() and key.isascii() else json.dumps(key) for key in keys)
+                self._announced[topic.replace("~", str(entity.get("~", "")))][path] = found
+
+    def proposals(self) -> list[Proposal]:
+        found = [
+            p
+            for topic, messages in self.topics.items()
+            for p in propose(topic, list(messages), self._zone, self._announced[topic])
+        ]
+        for topic, metrics in self._metrics.items():
+            for proposal in from_fields(topic, metrics, None, {}):
+                keys = {
+                    "metric" if key == "value" else key: value for key, value in proposal.keys.items() if key != "when"
+                }
+                found.append(proposal._replace(keys=keys))
+        # A device that sends both its counter and its power, on neighbouring topics, is one meter.
+        counted = {_device(proposal.topic) for proposal in found if proposal.keys["reading"] == "counter"} - {None}
+        return [
+            proposal
+            for proposal in found
+            if proposal.keys["reading"] == "counter" or _device(proposal.topic) not in counted
+        ]
+
+    def rules(self) -> str:
+        """TOML to paste into the config."""
+        groups: dict[str, list[Proposal]] = defaultdict(list)
+        for proposal in sorted(self.proposals(), key=lambda proposal: proposal[:2]):
+            levels = proposal.topic.split("/")
+            # A bare number's meaning is in its topic's last level.
+            ending = levels[-1] if proposal.keys.get("value", "value") == "value" else ""
+            groups[
+                repr((len(levels), levels[0], ending, proposal.name, proposal.keys, proposal.unit_is_guessed))
+            ].append(proposal)
+        taken: set[str] = set()
+        return "\n".join(rule for group in groups.values() for rule in self._written(group, taken))
+
+    def _written(self, group: list[Proposal], taken: set[str]) -> Iterator[str]:
+        first = group[0]
+        columns = list(zip(*(proposal.topic.split("/") for proposal in group), strict=True))
+        varying = [len(set(column)) > 1 for column in columns]
+        topic = "/".join("+" if varies else column[0] for column, varies in zip(columns, varying, strict=True))
+        names = [
+            "-".join(level for level, varies in zip(p.topic.split("/"), varying, strict=True) if varies) for p in group
+        ]
+        members = {proposal.topic for proposal in group}
+        if len(group) > 1 and (len(set(names)) < len(names) or self._would_misread_others(topic, members, first)):
+            for proposal in group:
+                yield from self._written([proposal], taken)
+            return
+        telling = [level for level in first.topic.split("/") if level and level.lower() not in _PLUMBING_LEVELS]
+        base = (
+            re.sub(r"[^\w.]+", "-", first.name or "-".join(telling[-2:]) or first.topic).strip("-")[
+                : METER_ID_CHARACTERS // 2
+            ]
+            or "meter"
+        )
+        template = "-".join(f"{{{number + 1}}}" for number in range(sum(varying)))
+        start, end = ("", f"-{base}" * bool(first.name)) if template else (base, "")
+        attempt = 1
+        while taken & (ids := {f"{start}{name}{end}" + f"-{attempt}" * (attempt > 1) for name in names}):
+            attempt += 1
+        taken |= ids
+        keys = {"id": f"{start}{template}{end}" + f"-{attempt}" * (attempt > 1), "topic": topic} | first.keys
+        notes = {"unit": "  # guessed: check it"} if first.unit_is_guessed else {}
+        lines = [f"{key} = {_toml(value)}{notes.get(key, '')}" for key, value in keys.items()]
+        yield "\n".join(
+            [
+                f"# {len(group)} topic{'s' * (len(group) > 1)}; a last value was {first.example:.10g}",
+                "[[meters]]",
+                *lines,
+                "",
+            ]
+        )
+
+    def _would_misread_others(self, topic_filter: str, members: set[str], like: Proposal) -> bool:
+        """Topics that the filter also matches do no harm unless they hold the same field."""
+        field = re.findall(r"\w+", like.keys.get("value", ""))[-1:]
+        others = (
+            self.topics[topic][-1]
+            for topic in self.topics
+            if topic not in members and topic_matches_sub(topic_filter, topic)
+        )
+        return any(not field or f'"{field[0]}"'.encode() in message.payload for message in others)
+
+
+def _device(topic: str) -> str | None:
+    stripped, count = re.subn(r"(?i)(energy|power|total|kwh|kw)(?=(/state)?$)", "", topic)
+    return stripped if count else None
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, str) and re.search(r'["\\]', value) and "'" not in value and value.isprintable():
+        return f"'{value}'"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,69 @@
+"""Commit what messages held, a batch at a time."""
+
+from metercast.agent.config.schema import Config
+from metercast.agent.readings.commands import Acceptance
+from metercast.agent.readings.router import Birth, Channel, Contents, Finding
+from metercast.agent.readings.sparkplug import Births
+from metercast.agent.store import events, meters, readings, weather
+from metercast.agent.store.database import Store
+
+
+def stored_births(store: Store) -> Births:
+    """Births are not retained, so without these a restart would be deaf until each device is reborn."""
+    return store.note("sparkplug_births", {})
+
+
+class Recorder:
+    def __init__(self, store: Store, config: Config) -> None:
+        self._store, self._config = store, config
+        self._edition = -1
+        self._source_keys: dict[tuple[str, int], int] = {}
+        self._broken: set[tuple[str, int]] = set()
+
+    def break_unstamped_series(self) -> None:
+        """After the clock jumps, the time between two unstamped readings is unknown."""
+        self._broken |= set(self._source_keys)
+        self._source_keys = {}
+
+    def commit(self, batch: list[Contents]) -> None:
+        """When this returns, the batch is on disk. When it raises, nothing is, and it may be tried again."""
+        samples = [sample for contents in batch for sample in contents.samples]
+        others = [finding for contents in batch for finding in contents.others]
+        if not samples and not others:
+            return
+        with self._store.transaction():
+            if self._edition != (edition := meters.edition(self._store)):
+                self._edition, self._source_keys = edition, {}
+            known, made = self._source_keys, {}
+            records = []
+            for channel, time_s, value in samples:
+                feed = channel.meter, channel.number
+                key = known.get(feed) or made.get(feed)
+                if key is None:
+                    key = made[feed] = self._source_key(channel)
+                records.append((key, time_s, value))
+            if records:
+                readings.append_to_inbox(self._store, records)
+            self._write(others)
+        known |= made
+        self._broken -= made.keys()
+
+    def _source_key(self, channel: Channel) -> int:
+        rule = channel.rule
+        meter = meters.ensure_meter(
+            self._store, channel.meter, rule.site, rule.kind, self._config.all_sites[rule.site].time.phase_s
+        )
+        fresh = not channel.source.stamped and (channel.meter, channel.number) in self._broken
+        return readings.source_key(self._store, meter, channel.source, fresh=fresh)
+
+    def _write(self, findings: list[Finding]) -> None:
+        weather.write_weather(
+            self._store, [finding for finding in findings if isinstance(finding, weather.WeatherHour)]
+        )
+        if births := [finding for finding in findings if isinstance(finding, Birth)]:
+            self._store.set_note("sparkplug_births", stored_births(self._store) | dict(births))
+        for finding in findings:
+            if isinstance(finding, events.ExcludedPeriod):
+                events.write_exclusion(self._store, finding)
+            elif isinstance(finding, Acceptance):
+                events.write_acceptance(self._store, *finding)

@@ -1,0 +1,119 @@
+"""The SQLite file: opening it, its format, transactions and backups. The modules beside this one hold all other SQL."""
+
+import json
+import shutil
+import sqlite3
+import tempfile
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from importlib.resources import files
+from pathlib import Path
+from types import TracebackType
+from typing import Any, Self
+
+from filelock import FileLock
+
+from metercast.agent.errors import UserError
+
+FORMAT = 1
+FILE_NAME = "metercast.sqlite"
+STORE_ERRORS = (sqlite3.Error, OSError)
+
+
+class Store:
+    """One connection. Each thread opens its own."""
+
+    def __init__(self, folder: Path, *, create: bool = True, patience_s: float = 60) -> None:
+        self.folder = folder
+        self._locks: dict[str, FileLock] = {}
+        path = folder / FILE_NAME
+        if not create and not path.exists():
+            raise UserError(
+                f"There is no store at {folder}. Import some history or run the service first, or check [store] path."
+            )
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self.sql = sqlite3.connect(path, timeout=patience_s, isolation_level=None, check_same_thread=False)
+            self._prepare()
+        except STORE_ERRORS as error:
+            raise UserError(describe_failure(folder, error)) from error
+
+    def _prepare(self) -> None:
+        if (found := self._format()) > FORMAT:
+            self.sql.close()
+            raise UserError(
+                f"The store at {self.folder} has format {found}, from a newer metercast; this one reads up to {FORMAT}. "
+                "It is untouched. Upgrade metercast, or restore a backup made by this version."
+            )
+        self.sql.executescript(
+            "PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; PRAGMA journal_size_limit = 67108864"
+        )
+        if not found:
+            with self.lock("create"):
+                if not self._format():
+                    schema = files(__package__).joinpath("schema.sql").read_text("utf-8")
+                    self.sql.executescript(
+                        f"PRAGMA journal_mode = WAL; BEGIN; {schema}; PRAGMA user_version = {FORMAT}; COMMIT"
+                    )
+
+    def _format(self) -> int:
+        return int(self.sql.execute("PRAGMA user_version").fetchone()[0])
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        self.sql.close()
+
+    @contextmanager
+    def transaction(self, *, write: bool = True, rehearse: bool = False) -> Iterator[None]:
+        """All or nothing, and one consistent view. Inside another transaction it is part of that one."""
+        if self.sql.in_transaction:
+            yield
+            return
+        self.sql.execute("BEGIN IMMEDIATE" if write else "BEGIN")
+        try:
+            yield
+            self.sql.execute("ROLLBACK" if rehearse else "COMMIT")
+        finally:
+            if self.sql.in_transaction:
+                self.sql.execute("ROLLBACK")
+
+    def lock(self, purpose: str) -> FileLock:
+        """A lock between processes that, unlike a transaction, doesn't hold up ingest."""
+        return self._locks.setdefault(purpose, FileLock(self.folder / f"{purpose}.lock"))
+
+    def note(self, name: str, default: Any = None) -> Any:
+        row = self.sql.execute("SELECT json FROM notes WHERE name = ?", (name,)).fetchone()
+        return json.loads(row[0]) if row else default
+
+    def set_note(self, name: str, value: Any) -> None:
+        self.sql.execute("REPLACE INTO notes VALUES (?, ?)", (name, json.dumps(value)))
+
+    def backup(self, folder: Path) -> None:
+        """Copy one consistent view into a folder that can itself serve as a store."""
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise UserError(f"{folder} already exists. Name a new or empty folder for the backup.")
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as scratch:
+            with closing(sqlite3.connect(Path(scratch) / FILE_NAME)) as copy:
+                self.sql.backup(copy)
+                if (verdict := copy.execute("PRAGMA quick_check").fetchone()[0]) != "ok":
+                    raise sqlite3.DatabaseError(verdict)
+            shutil.move(Path(scratch) / FILE_NAME, folder)
+
+
+def describe_failure(folder: Path | None, error: Exception) -> str:
+    remedies = {
+        "full": "Free some disk space.",
+        "locked": "Another program is holding it; close that program.",
+        "malformed": "It is corrupt; restore a backup.",
+        "not a database": "It is corrupt; restore a backup.",
+    }
+    remedy = next(
+        (text for word, text in remedies.items() if word in str(error)),
+        "Check the disk, and this user's right to write there.",
+    )
+    return f"The store{f' at {folder}' if folder else ''} failed: {error}. {remedy}"

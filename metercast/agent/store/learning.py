@@ -1,0 +1,99 @@
+"""What has been learnt: the blend's state, forecasts that await their outcome, and versions of the network."""
+
+import json
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import safetensors.numpy
+
+from metercast.agent.store.database import Store
+
+SHIPPED_VERSION = 0
+UNREADABLE = (safetensors.SafetensorError, ValueError, KeyError)
+_VERSIONS_WITH_WEIGHTS = 5
+
+
+class MeterArrays(NamedTuple):
+    """Arrays with a row for each meter, as they stood at an origin."""
+
+    origin: int
+    meters: list[str]
+    arrays: dict[str, np.ndarray]
+
+
+class ModelVersion(NamedTuple):
+    site: str
+    version: int
+    trained_s: float
+    mae_ratio: float
+    promoted: bool
+    serving: bool
+    has_weights: bool
+
+
+def _packed(saved: MeterArrays) -> tuple[int, str, bytes]:
+    arrays = {name: np.ascontiguousarray(array) for name, array in saved.arrays.items()}
+    return saved.origin, json.dumps(saved.meters), safetensors.numpy.save(arrays)
+
+
+def _unpacked(origin: int, meters: str, arrays: bytes) -> MeterArrays:
+    return MeterArrays(origin, json.loads(meters), safetensors.numpy.load(arrays))
+
+
+def write_learnt(store: Store, site: str, state: MeterArrays, forecast: MeterArrays, keep_hours: int) -> None:
+    store.sql.execute("REPLACE INTO learnt VALUES (?, ?, ?, ?)", (site, *_packed(state)))
+    store.sql.execute("REPLACE INTO forecasts VALUES (?, ?, ?, ?)", (site, *_packed(forecast)))
+    prune = "DELETE FROM forecasts WHERE site = ? AND origin NOT BETWEEN ? AND ?"
+    store.sql.execute(prune, (site, forecast.origin - keep_hours + 1, forecast.origin))
+
+
+def read_learnt(store: Store, site: str) -> MeterArrays | None:
+    row = store.sql.execute("SELECT origin, meters, arrays FROM learnt WHERE site = ?", (site,)).fetchone()
+    return _unpacked(*row) if row else None
+
+
+def read_forecasts(store: Store, site: str) -> Iterator[MeterArrays]:
+    for row in store.sql.execute(
+        "SELECT origin, meters, arrays FROM forecasts WHERE site = ? ORDER BY origin", (site,)
+    ):
+        yield _unpacked(*row)
+
+
+def model_versions(store: Store, site: str) -> list[ModelVersion]:
+    query = "SELECT site, version, trained_s, mae_ratio, promoted, serving, weights IS NOT NULL FROM models WHERE site = ? ORDER BY version"
+    return [ModelVersion(*row) for row in store.sql.execute(query, (site,))]
+
+
+def serving_version(store: Store, site: str) -> int:
+    row = store.sql.execute("SELECT version FROM models WHERE site = ? AND serving", (site,)).fetchone()
+    return int(row[0]) if row else SHIPPED_VERSION
+
+
+def read_weights(store: Store, site: str, version: int) -> bytes:
+    return bytes(
+        store.sql.execute("SELECT weights FROM models WHERE site = ? AND version = ?", (site, version)).fetchone()[0]
+        or b""
+    )
+
+
+def add_model(store: Store, site: str, trained_s: float, mae_ratio: float, weights: bytes | None) -> int:
+    """Record a training run. With `weights` it was promoted, and serves from now on."""
+    with store.transaction():
+        version = max((model.version for model in model_versions(store, site)), default=SHIPPED_VERSION) + 1
+        row = (site, version, trained_s, mae_ratio, weights is not None, weights)
+        store.sql.execute("INSERT INTO models VALUES (?, ?, ?, ?, ?, 0, ?)", row)
+        if weights:
+            serve_version(store, site, version)
+            store.sql.execute(
+                """UPDATE models SET weights = NULL WHERE site = ?1 AND version NOT IN
+                (SELECT version FROM models WHERE site = ?1 AND promoted ORDER BY version DESC LIMIT ?2)""",
+                (site, _VERSIONS_WITH_WEIGHTS),
+            )
+    return version
+
+
+def serve_version(store: Store, site: str, version: int) -> None:
+    store.sql.execute(
+        "UPDATE models SET serving = (version = ?2) WHERE site = ?1 AND (serving OR version = ?2)", (site, version)
+    )

@@ -1,0 +1,180 @@
+"""Prometheus metrics. Those of meters are rendered once a cycle; those of the service at each scrape."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from importlib.metadata import version
+
+import numpy as np
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+
+from metercast.agent.config.schema import Config
+from metercast.agent.core.snapshot import Snapshot
+from metercast.agent.core.status import Status
+from metercast.agent.core.warnings import KINDS
+from metercast.forecasters.base import MEDIAN, P10, P90
+from metercast.forecasters.ensemble import MODELS
+from metercast.forecasters.history import LEADS
+from metercast.forecasters.scores import scores_from
+
+_SCORED_LEADS = (1, 6, 12, 24)
+_DEGRADED_REASONS = ("stale_readings", "no_weather", "short_history", "no_network", "estimated_part")
+_SCORES = {
+    "mae_kwh": "Mean absolute error of published forecasts",
+    "cv_rmse": "Root mean square error of published forecasts, as a share of the mean load",
+    "bias_kwh": "Mean of forecast less actual load",
+    "coverage": "Share of hours that fell between p10 and p90",
+    "skill": "One less the ratio of the error to that of last week's values",
+}
+_GAUGES = {
+    "meter_info": ("A meter's site, kind and name.", "meter", "site", "kind", "name"),
+    "forecast_kwh": ("The median forecast. Lead 1 is the hour in progress.", "meter", "lead"),
+    "forecast_p10_kwh": ("The forecast's 10th percentile.", "meter", "lead"),
+    "forecast_p90_kwh": ("The forecast's 90th percentile.", "meter", "lead"),
+    "forecast_target_timestamp_seconds": ("The start of the hour that a lead forecasts.", "meter", "lead"),
+    "forecast_total_kwh": ("The sum of the 24 median forecasts.", "meter"),
+    "load_kwh": ("The last known hour's load.", "meter"),
+    "load_timestamp_seconds": ("The start of the last known hour.", "meter"),
+    "drift_score": ("How far the load has gone towards a lasting change; 1 is a drift.", "meter"),
+    **{f"error_{name}": (f"{text}, over all leads.", "meter") for name, text in _SCORES.items()},
+    **{f"lead_error_{name}": (f"{text}, at one lead.", "meter", "lead") for name, text in _SCORES.items()},
+    "site_skill": ("The median skill of a site's meters at one lead.", "site", "lead"),
+    "blend_weight": ("A model's share of the published forecast.", "meter", "model"),
+    "peak_chance": ("The chance of passing the limit, or the month's peak, within 24 hours.", "meter", "kind"),
+    "warning": ("1 while a warning is open.", "meter", "kind"),
+    "excess_kwh": ("Use above the earlier level, while unusual use lasts.", "meter"),
+    "warnings": ("Open warnings.", "site", "kind"),
+    "meters": ("Meters that are forecast.", "site"),
+    "degraded_meters": ("Meters whose forecast is degraded.", "site", "reason"),
+    "network_version": ("The serving version of the network; 0 is the shipped one.", "site"),
+    "forecast_issued_timestamp_seconds": ("When the last forecasts were made.", "site"),
+}
+
+
+class _Families:
+    def __init__(self, families: Iterable[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> Iterable[Metric]:
+        return self._families
+
+
+def render_meter_metrics(snapshots: list[Snapshot], config: Config) -> bytes:
+    gauges = {
+        name: GaugeMetricFamily(f"metercast_{name}", text, labels=labels) for name, (text, *labels) in _GAUGES.items()
+    }
+    forecast = sorted(snapshot.ids[row] for snapshot in snapshots for row in snapshot.degraded)
+    with_curves = {
+        *forecast[: config.http.max_curves],
+        *(meter for meter, settings in config.meter.items() if settings.curve),
+    }
+    for snapshot in snapshots:
+        for name, labels, value in (*_of_site(snapshot), *_of_meters(snapshot, config, with_curves)):
+            if value == value:
+                gauges[name].add_metric(labels, value)
+    return generate_latest(_Families(gauges.values()))
+
+
+Sample = tuple[str, list[str], float]
+
+
+def _of_site(snapshot: Snapshot) -> Iterator[Sample]:
+    site = snapshot.site
+    yield "meters", [site], len(snapshot.degraded)
+    yield "network_version", [site], snapshot.network_version
+    yield "forecast_issued_timestamp_seconds", [site], snapshot.issued_s
+    kinds = Counter(event.kind for event in snapshot.events)
+    yield from (("warnings", [site, kind], kinds[kind]) for kind in KINDS)
+    reasons = Counter(
+        reason for found in snapshot.degraded.values() for reason in {text.split(":")[0] for text in found}
+    )
+    yield from (("degraded_meters", [site, reason], reasons[reason]) for reason in _DEGRADED_REASONS)
+    for lead, skill in enumerate(scores_from(snapshot.score_sums).skill.T, 1):
+        if np.isfinite(skill).any():
+            yield "site_skill", [site, str(lead)], float(np.nanmedian(skill))
+    for event in snapshot.events:
+        yield "warning", [event.meter, event.kind], 1
+        yield "excess_kwh", [event.meter], event.details.get("excess_kwh", np.nan)
+
+
+def _of_meters(snapshot: Snapshot, config: Config, with_curves: set[str]) -> Iterator[Sample]:
+    start_s = snapshot.time.start_s
+    columns = {
+        "forecast_total_kwh": snapshot.quantiles[..., MEDIAN].sum(axis=1),
+        "load_kwh": snapshot.last_kwh,
+        "load_timestamp_seconds": start_s(0) + 3600.0 * snapshot.last_known,
+        "drift_score": snapshot.drift_score,
+    } | {f"error_{name}": score for name, score in scores_from(snapshot.score_sums.sum(axis=1))._asdict().items()}
+    values = {name: column.tolist() for name, column in columns.items()}
+    for row in snapshot.degraded:
+        meter, has_curve = snapshot.ids[row], snapshot.ids[row] in with_curves
+        yield "meter_info", [meter, snapshot.site, snapshot.kinds[row], config.settings_of(meter).name or meter], 1
+        yield from ((name, [meter], column[row]) for name, column in values.items())
+        for lead, quantiles in enumerate(snapshot.quantiles[row, : LEADS if has_curve else 1].tolist()):
+            labels = [meter, str(lead + 1)]
+            yield "forecast_kwh", labels, quantiles[MEDIAN]
+            yield "forecast_target_timestamp_seconds", labels, start_s(snapshot.origin + lead)
+            if has_curve:
+                yield "forecast_p10_kwh", labels, quantiles[P10]
+                yield "forecast_p90_kwh", labels, quantiles[P90]
+        for kind, chance in snapshot.peak_chance.items():
+            if has_curve or kind == "peak_limit":
+                yield "peak_chance", [meter, kind], float(chance[row])
+        if has_curve:
+            yield from (
+                ("blend_weight", [meter, model], weight)
+                for model, weight in zip(MODELS, snapshot.weights[row].tolist(), strict=True)
+            )
+            for name, by_lead in scores_from(snapshot.score_sums[row])._asdict().items():
+                yield from (
+                    (f"lead_error_{name}", [meter, str(lead)], float(by_lead[lead - 1])) for lead in _SCORED_LEADS
+                )
+
+
+class ServiceMetrics:
+    def __init__(self, status: Status) -> None:
+        self._status, self._version = status, version("metercast")
+        self._registry = CollectorRegistry()
+        ProcessCollector(namespace="metercast", registry=self._registry)
+        self._registry.register(self)
+
+    def render(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        status, ingest = self._status, self._status.ingest
+        assert ingest
+        info = GaugeMetricFamily("metercast_build_info", "The version that is running.", labels=["version"])
+        info.add_metric([self._version], 1)
+        yield info
+        yield CounterMetricFamily(
+            "metercast_messages", "Messages dealt with, counted after their commit.", ingest.messages
+        )
+        yield CounterMetricFamily("metercast_readings", "Readings stored.", ingest.readings)
+        yield _counter(
+            "metercast_rejections",
+            "Messages and values that were no reading.",
+            "reason",
+            {"bad_json": 0} | ingest.rejections,
+        )
+        yield _counter("metercast_faults", "Faults that the service carried on through.", "kind", status.faults.counts)
+        failures = dict.fromkeys(MODELS, 0) | status.model_failures
+        yield _counter(
+            "metercast_model_failures", "Times that a model failed or diverged for a meter.", "model", failures
+        )
+        yield CounterMetricFamily("metercast_cycles", "Hourly cycles completed.", status.cycles)
+        if status.cycles:
+            yield GaugeMetricFamily(
+                "metercast_cycle_seconds", "The last cycle, from closing the hour to the last publish.", status.cycle_s
+            )
+        yield GaugeMetricFamily(
+            "metercast_broker_connected", "1 while subscribed to the broker.", ingest.session.subscribed.is_set()
+        )
+        yield GaugeMetricFamily("metercast_healthy", "1 while /healthz passes.", not status.trouble())
+
+
+def _counter(name: str, text: str, label: str, counts: dict[str, int]) -> Metric:
+    family = CounterMetricFamily(name, text, labels=[label])
+    for value, count in list(counts.items()):
+        family.add_metric([value], count)
+    return family

@@ -1,0 +1,38 @@
+"""The interface that every forecaster has."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from metercast.forecasters.history import Floats, History, Ints, Mask
+
+QUANTILES = (0.1, 0.5, 0.9)
+P10, MEDIAN, P90 = range(3)
+
+
+class NewHour(NamedTuple):
+    """The next hour of some meters. Each meter is given each hour once, in order."""
+
+    rows: Ints
+    column: int
+    kwh: Floats  # [rows], NaN where unknown, excluded or faulty
+    drifting: Mask  # [rows], where the past should be forgotten faster
+
+
+class Forecaster(Protocol):
+    """Is made for a fixed number of meters, which are the rows of the history."""
+
+    def learn(self, history: History, hour: NewHour) -> None: ...
+
+    def forecast(self, history: History, rows: Ints, origin: int) -> Floats:
+        """kWh [rows, 24, QUANTILES] from the column `origin` on, using no load from there on.
+
+        A NaN median is "no forecast". A model without an interval leaves p10 and p90 NaN.
+        """
+        ...
+
+
+def without_interval(median: Floats) -> Floats:
+    quantiles = np.full((*median.shape, len(QUANTILES)), np.nan, np.float32)
+    quantiles[..., MEDIAN] = median
+    return quantiles

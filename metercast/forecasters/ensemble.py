@@ -1,0 +1,165 @@
+"""All of a site's models as one: they learn each hour in order, and forecast through the blend."""
+
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from metercast.forecasters.arma_lr import ArmaLr
+from metercast.forecasters.base import MEDIAN, P10, QUANTILES, Forecaster, NewHour
+from metercast.forecasters.blend import Blend
+from metercast.forecasters.cleaning import hide_faults
+from metercast.forecasters.drift import Drift, DriftWatch
+from metercast.forecasters.history import DAY, LEADS, RECENT_HOURS, WEEK, Floats, History, Ints, Mask
+from metercast.forecasters.intervals import Intervals
+from metercast.forecasters.ledger import LATE_HOURS, LEARNING_EVERY_HOURS, Ledger
+from metercast.forecasters.online import RiverOnline
+from metercast.forecasters.scores import HOURLY_MEMORY, TERMS, score_terms
+from metercast.forecasters.seasonal import Seasonal, usual_kwh
+
+log = logging.getLogger(__name__)
+
+NETWORK = "tcn-bigru-attention"
+MODELS = (NETWORK, "river", "seasonal", "arma-lr")  # in order of trust
+_SEASONAL = MODELS.index("seasonal")
+_DIVERGED_TIMES_LARGEST_LOAD = 20
+
+
+class Forecasts(NamedTuple):
+    origin: int  # an hour's number, not a column
+    rows: Ints
+    blend: Floats  # [rows, 24, 3]
+    models: Floats  # [MODELS, rows, 24, 3]
+    weights: Floats  # [rows, MODELS], the mean over leads
+
+    @property
+    def medians(self) -> Floats:
+        return np.moveaxis(self.models[..., MEDIAN], 0, -1)
+
+    def where(self, keep: Mask) -> "Forecasts":
+        return Forecasts(self.origin, self.rows[keep], self.blend[keep], self.models[:, keep], self.weights[keep])
+
+
+class Ensemble:
+    def __init__(self, meters: int, network: Forecaster | None) -> None:
+        self.models: dict[str, Forecaster] = {
+            "river": RiverOnline(meters),
+            "seasonal": Seasonal(),
+            "arma-lr": ArmaLr(meters),
+        }
+        if network:
+            self.models[NETWORK] = network
+        self._failures: Counter[str] = Counter()
+        self.ledger = Ledger(meters, len(MODELS))
+        self.drift = DriftWatch(meters)
+        self._blend, self._intervals = Blend(meters, len(MODELS)), Intervals(meters)
+        self._next_to_learn = np.zeros(meters, np.int64)
+        # What outlives a restart. The online models are instead rebuilt from the last 15 days.
+        self.state: dict[str, np.ndarray] = {
+            "next_to_score": np.zeros(meters, np.int64),
+            "score_sums": np.zeros((meters, LEADS, TERMS), np.float32),
+            "day_ahead_kwh": np.full((meters, WEEK, len(QUANTILES)), np.nan, np.float32),  # a ring, by hour
+            **self._blend.state,
+            **self._intervals.state,
+            **self.drift.state,
+        }
+
+    def catch_up(self, history: History, origin: int, estimated_from: Ints) -> list[Drift]:
+        """Score and learn the hours before `origin` that are new. Those from `estimated_from` on are provisional.
+
+        Models can't unlearn, so a meter's learning waits at a gap until it is filled or too old.
+        Scoring does not wait, because warnings hang on it.
+        """
+        first = origin - RECENT_HOURS
+        hours = np.arange(first, origin)
+        kwh = history.load_before(np.arange(len(history.kwh)), origin - history.first_hour, RECENT_HOURS)
+        kwh[hours >= estimated_from[:, None]] = np.nan
+        covered = np.isfinite(kwh) | (hours < origin - LATE_HOURS)
+        hide_faults(kwh.reshape(len(kwh), -1, DAY))
+
+        drifts = []
+        last_covered = origin - covered[:, ::-1].argmax(axis=1)
+        for hour, rows in _advance(self.state["next_to_score"], first, last_covered):
+            drifts += self._score(history, hour, rows, kwh[rows, max(hour - first - LEADS + 1, 0) : hour - first + 1])
+        waiting = ~covered & (hours >= self._next_to_learn[:, None])
+        first_gap = np.where(waiting.any(axis=1), first + waiting.argmax(axis=1), origin)
+        for hour, rows in _advance(self._next_to_learn, max(first, history.first_hour), first_gap):
+            new_hour = NewHour(rows, hour - history.first_hour, kwh[rows, hour - first], self.drift.drifting[rows])
+            for name, model in self.models.items():
+                try:
+                    model.learn(history, new_hour)
+                except Exception:
+                    self._failed(name, len(rows))
+        return drifts
+
+    def forecast(self, history: History, rows: Ints, origin: int, may_be_negative: Mask) -> Forecasts:
+        """Changes nothing that a later forecast depends on; `remember` does."""
+        column = origin - history.first_hour
+        models = np.full((len(MODELS), len(rows), LEADS, len(QUANTILES)), np.nan, np.float32)
+        for name, model in self.models.items():
+            try:
+                models[MODELS.index(name)] = model.forecast(history, rows, column)
+            except Exception:
+                self._failed(name, len(rows))
+        self._drop_diverged(models, history.load_before(rows, column, RECENT_HOURS))
+        floor = np.where(may_be_negative, -np.inf, 0).astype(np.float32)[:, None, None]
+        medians = np.moveaxis(np.maximum(models[..., MEDIAN], floor[..., 0]), 0, -1)
+        weights = self._blend.weights(rows, medians)
+        median = np.where(weights > 0, weights * medians, 0).sum(axis=-1)
+        guide = np.where(np.isnan(models[0, ..., P10 : P10 + 1]), models[_SEASONAL], models[0])
+        blend = self._intervals.around(rows, median, guide)
+        return Forecasts(origin, rows, np.maximum(blend, floor), np.maximum(models, floor), weights.mean(axis=1))
+
+    def remember(self, forecasts: Forecasts) -> None:
+        self.ledger.record(forecasts.origin, forecasts.rows, forecasts.blend, forecasts.medians)
+
+    def take_failures(self) -> Counter[str]:
+        """For how many meters each model has failed or diverged since this was last asked."""
+        failures, self._failures = self._failures, Counter()
+        return failures
+
+    def _score(self, history: History, hour: int, rows: Ints, last_day: Floats) -> list[Drift]:
+        """`last_day` ends with this hour's load."""
+        actual, column = last_day[:, -1], max(hour - history.first_hour, 0)
+        published = self.ledger.forecasts_of(hour, rows)
+        last_week = history.load_at(rows, history.columns_at(history.wall_hour[column : column + 1] - WEEK))
+        sums = self.state["score_sums"]
+        sums[rows] = HOURLY_MEMORY * sums[rows] + score_terms(published, actual[:, None], last_week[:, None])
+
+        finished = self.ledger.learning_forecast(hour - LEADS + 1, rows)
+        if finished and last_day.shape[1] == LEADS:
+            self._blend.learn(rows, finished[1], finished[0][..., MEDIAN], last_day)
+            self._intervals.learn(rows, finished[0], last_day)
+
+        # The longest lead from a learning origin, so that a backtest that skips the others agrees.
+        day_ahead = published[:, LEADS - 1 - (LEADS - 1 - hour) % LEARNING_EVERY_HOURS]
+        self.state["day_ahead_kwh"][rows, hour % WEEK] = day_ahead
+        usual = usual_kwh(history, rows, np.array([column]))[:, 0]
+        return self.drift.learn(rows, hour, actual, day_ahead[:, MEDIAN], usual)
+
+    def _drop_diverged(self, models: Floats, recent_kwh: Floats) -> None:
+        largest = np.fmax(np.fmax.reduce(np.abs(recent_kwh), axis=1), np.abs(models[_SEASONAL]).max(axis=(1, 2)))
+        size = np.abs(models[..., MEDIAN]).max(axis=-1)
+        diverged = np.isinf(models).any(axis=(2, 3)) | (size > _DIVERGED_TIMES_LARGEST_LOAD * largest + 1e-3)
+        models[diverged] = np.nan
+        self._failures += Counter(dict(zip(MODELS, diverged.sum(axis=1).tolist(), strict=True)))
+
+    def _failed(self, name: str, meters: int) -> None:
+        if not self._failures[name]:
+            log.exception("The model %s failed, and the others carry on without it", name)
+        self._failures[name] += meters
+
+
+def _advance(cursors: Ints, earliest: int, stops: Ints) -> Iterator[tuple[int, Ints]]:
+    """Move each cursor to its stop, yielding every hour passed with the rows that pass it."""
+    starts = np.maximum(cursors, earliest)
+    np.maximum(starts, stops, out=cursors)
+    moving = np.flatnonzero(starts < stops)
+    if len(moving):
+        starts, stops = starts[moving], stops[moving]
+        for hour in range(starts.min(), stops.max()):
+            rows = moving[(starts <= hour) & (hour < stops)]
+            if len(rows):
+                yield hour, rows

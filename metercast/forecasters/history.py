@@ -1,0 +1,107 @@
+"""What the forecasters may know about a site: its meters' hours, its weather and its calendars."""
+
+from dataclasses import dataclass, field
+from enum import IntFlag
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float32]
+Ints = NDArray[np.int64]
+Flags = NDArray[np.uint8]
+Mask = NDArray[np.bool_]
+
+LEADS = 24
+DAY = 24
+WEEK = 168
+RECENT_HOURS = 15 * DAY
+HISTORY_HOURS = 54 * WEEK
+KINDS = ("electricity", "gas", "heat", "cooling")
+WEATHER = ("temperature", "dew_point", "wind_speed")  # °C, °C and m/s
+
+_MIN_SITE_METERS = 3
+
+
+class DayFlag(IntFlag):
+    OFF = 1  # a weekend, holiday or closure
+    HOLIDAY = 2  # a holiday or closure
+    YEAR_END = 4
+    VACATION = 8
+
+
+@dataclass
+class History:
+    """One site on consecutive hours. Columns are hours, and NaN is unknown.
+
+    Columns from an origin on may hold load, as in training. It is the reader's duty not to look.
+    """
+
+    kwh: Floats  # [meters, hours]
+    kind: Ints  # [meters], index into KINDS
+    wall_hour: Ints  # [hours], hours since 1970 on the local clock: repeats in autumn and skips in spring
+    weather: Floats  # [WEATHER, hours]
+    day_flags: Flags  # [calendars, hours], DayFlag bits
+    calendar: Ints  # [meters], row of day_flags
+    first_hour: int = 0  # the number of column 0, which ties learnt state to time as the columns roll
+    site_anomaly: Floats = field(init=False)  # [kinds, hours]
+    _column_of_wall_hour: Ints = field(init=False)
+
+    def __post_init__(self) -> None:
+        every_wall_hour = np.arange(self.wall_hour[0], self.wall_hour[-1] + 1)
+        ordered = np.maximum.accumulate(self.wall_hour)
+        self._column_of_wall_hour = np.searchsorted(ordered, every_wall_hour, side="right") - 1
+        self.site_anomaly = np.full((len(KINDS), len(self.wall_hour)), np.nan, np.float32)
+
+    def columns_at(self, wall_hours: Ints) -> Ints:
+        """The columns of these local hours, or -1 before the history starts.
+
+        An hour that a clock change skipped gives the one before it, and a repeated hour its second pass.
+        """
+        offsets = wall_hours - self.wall_hour[0]
+        return np.where(offsets < 0, -1, self._column_of_wall_hour.take(offsets, mode="clip"))
+
+    def load_at(self, rows: Ints, columns: Ints) -> Floats:
+        """Load for broadcast rows and columns, unknown at negative columns."""
+        kwh = self.kwh.take(rows * self.kwh.shape[1] + columns, mode="clip")
+        np.copyto(kwh, np.nan, where=columns < 0)
+        return kwh
+
+    def load_before(self, rows: Ints, column: int, hours: int) -> Floats:
+        """A copy of the `hours` before a column, [rows, hours]."""
+        if column >= hours:
+            return self.kwh[rows, column - hours : column]
+        return self.load_at(rows[:, None], np.arange(column - hours, column))
+
+    def update_site_anomaly(self, start: int, stop: int) -> None:
+        """Measure how far each kind's meters, taken together, were from the same hour in the weeks before.
+
+        A dip that the whole site shares, such as a closure, lasts differently from one meter's own.
+        """
+        columns = np.arange(max(start, 0), stop)
+        earlier = self.columns_at(self.wall_hour[columns] - WEEK * np.arange(1, 4)[:, None])
+        for kind in np.unique(self.kind):
+            rows = np.flatnonzero(self.kind == kind)[:, None]
+            kwh = self.load_at(rows, columns)
+            usual = known_mean(self.load_at(rows[:, None], earlier), axis=1)
+            with np.errstate(invalid="ignore"):
+                change = np.clip((kwh - usual) / (np.abs(kwh) + np.abs(usual)), -0.3, 0.3)
+            meters = np.isfinite(change).sum(axis=0)
+            shrunk_mean = np.nansum(change, axis=0) / (meters + _MIN_SITE_METERS)
+            self.site_anomaly[kind, columns] = np.where(meters >= _MIN_SITE_METERS, shrunk_mean, np.nan)
+
+
+def known_mean(values: Floats, axis: int = -1) -> Floats:
+    """The mean of what is known, or NaN, without numpy's warning."""
+    known = np.isfinite(values)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.where(known, values, 0).sum(axis) / known.sum(axis, dtype=np.float32), np.float32)
+
+
+def dew_point_from_humidity(temperature: Floats, humidity_percent: Floats) -> Floats:
+    """The Magnus formula.
+
+    >>> round(float(dew_point_from_humidity(np.float32(20), np.float32(50))), 1)
+    9.3
+    """
+    gamma = np.log(np.clip(humidity_percent, 1, 100) / 100) + 17.62 * temperature / (243.12 + temperature)
+    return np.asarray(243.12 * gamma / (17.62 - gamma), np.float32)

@@ -1,0 +1,81 @@
+"""Fit the shipped network to one site, and judge the result on recent days that it did not train on."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from metercast.forecasters.base import MEDIAN
+from metercast.forecasters.history import DAY, History
+from metercast.forecasters.network.examples import Examples, ExampleSource, add_hardships
+from metercast.forecasters.network.layers import Network
+from metercast.forecasters.network.training import Recipe, Trainer
+
+HELD_OUT_DAYS = 14
+MIN_TRAINING_DAYS = 14
+_BATCH_WINDOWS = 128
+_LEARNING_RATE = 3e-4
+_SHARE_OF_CHANGE_KEPT = 0.6  # part of the way back to the shipped weights generalises better than either end
+_TEST_WINDOWS = 3072
+_STANDARD_ERRORS_TO_WIN = 1.0
+
+
+class TooLittleHistory(ValueError):
+    """There are too few days to train on, or to judge on."""
+
+
+class Candidate(NamedTuple):
+    network: Network
+    mae_ratio: float  # to the serving network, on the held-out days
+    wins: bool
+
+
+def fine_tune(
+    shipped: Network,
+    serving: Network,
+    history: History,
+    now: int,
+    steps: int,
+    device: str = "cpu",
+    on_step: Callable[[], None] = lambda: None,
+) -> Candidate:
+    """Train on the columns before the held-out days that end at `now`."""
+    rows = np.arange(len(history.kwh))
+    split = max(now - HELD_OUT_DAYS * DAY, 0)
+    training, held_out = ExampleSource(history, rows, 0, split), ExampleSource(history, rows, split, now)
+    if training.days < MIN_TRAINING_DAYS or held_out.days < HELD_OUT_DAYS // 2:
+        raise TooLittleHistory(
+            f"training needs {MIN_TRAINING_DAYS} days of changing load before the last {HELD_OUT_DAYS}, and half of "
+            f"those {HELD_OUT_DAYS}; there are {training.days} and {held_out.days}"
+        )
+
+    def draw(random: np.random.Generator) -> Examples:
+        examples = training.draw(_BATCH_WINDOWS, random)
+        add_hardships(examples.windows, random)
+        return examples
+
+    network = shipped.copy_to(device)
+    for _ in Trainer(network, Recipe(steps, _LEARNING_RATE)).run(draw):
+        on_step()
+    network = network.cpu().eval()
+    with torch.no_grad():
+        for tuned, original in zip(network.parameters(), shipped.parameters(), strict=True):
+            tuned.lerp_(original, 1 - _SHARE_OF_CHANGE_KEPT)
+    return Candidate(network, *_compare(network, serving, held_out))
+
+
+def _compare(candidate: Network, serving: Network, held_out: ExampleSource) -> tuple[float, bool]:
+    """Windows of one day share their weather and their luck, so the day is the unit of evidence."""
+    random = np.random.default_rng(0)
+    picks = random.permutation(len(held_out) * DAY)[:_TEST_WINDOWS]
+    errors = np.zeros((2, len(picks)))
+    for start in range(0, len(picks), _BATCH_WINDOWS):
+        windows, target_kwh, yardstick_kwh = held_out.pick(*np.divmod(picks[start : start + _BATCH_WINDOWS], DAY))
+        for index, network in enumerate((candidate, serving)):
+            error = np.abs(network.quantiles_kwh(windows)[..., MEDIAN] - target_kwh)
+            errors[index, start : start + _BATCH_WINDOWS] = error.sum(1, where=np.isfinite(target_kwh)) / yardstick_kwh
+    _, day = np.unique(held_out.day_start[picks // DAY], return_inverse=True)
+    gain = np.bincount(day, errors[1] - errors[0])
+    wins = gain.mean() > _STANDARD_ERRORS_TO_WIN * gain.std(ddof=1) / np.sqrt(len(gain))
+    return float(errors[0].sum() / errors[1].sum()), bool(wins)

@@ -1,0 +1,41 @@
+"""river's Holt-Winters, learning every hour how far each meter is running from its usual week."""
+
+import pickle
+
+import numpy as np
+from river.time_series import HoltWinters
+
+from metercast.forecasters.base import NewHour, without_interval
+from metercast.forecasters.history import DAY, LEADS, Floats, History, Ints
+from metercast.forecasters.seasonal import usual_kwh
+
+_LEVEL_RATE = 0.04
+_LEVEL_RATE_IN_DRIFT = 0.15
+_DAILY_SHAPE_RATE = 0.15
+_NO_TREND = 1e-12  # river's seasonal term needs a trend to exist
+
+
+class RiverOnline:
+    def __init__(self, meters: int) -> None:
+        blank = HoltWinters(alpha=_LEVEL_RATE, beta=_NO_TREND, gamma=_DAILY_SHAPE_RATE, seasonality=DAY)
+        for _ in range(DAY):
+            blank.learn_one(0.0)
+        template = pickle.dumps(blank)  # in memory only: far faster than priming or deep-copying each
+        self._models = [pickle.loads(template) for _ in range(meters)]
+        self._next_hour = np.zeros(meters, np.int64)
+
+    def learn(self, history: History, hour: NewHour) -> None:
+        departures = hour.kwh - usual_kwh(history, hour.rows, np.array([hour.column]))[:, 0]
+        rates = np.where(hour.drifting, _LEVEL_RATE_IN_DRIFT, _LEVEL_RATE)
+        for row, departure, rate in zip(hour.rows.tolist(), departures.tolist(), rates.tolist(), strict=True):
+            model = self._models[row]
+            model.level.alpha = rate
+            # One NaN would spoil the model for good, and skipping would slip its daily shape.
+            model.learn_one(departure if departure == departure else model.forecast(1)[0])
+        self._next_hour[hour.rows] = history.first_hour + hour.column + 1
+
+    def forecast(self, history: History, rows: Ints, origin: int) -> Floats:
+        departures = np.array([self._models[row].forecast(DAY) for row in rows.tolist()], np.float32)
+        hours_behind = history.first_hour + origin - self._next_hour[rows]
+        departures = np.take_along_axis(departures, (hours_behind[:, None] + np.arange(LEADS)) % DAY, axis=1)
+        return without_interval(usual_kwh(history, rows, np.arange(origin, origin + LEADS)) + departures)

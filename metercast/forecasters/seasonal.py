@@ -1,0 +1,58 @@
+"""The same local hour in recent weeks: the baseline, and the last resort."""
+
+import numpy as np
+
+from metercast.forecasters.base import NewHour
+from metercast.forecasters.history import DAY, HISTORY_HOURS, LEADS, WEEK, Floats, History, Ints, known_mean
+
+_P90_IN_MEAN_ERRORS = 1.6  # as for normal errors
+
+
+class Seasonal:
+    def learn(self, history: History, hour: NewHour) -> None:
+        """It has no state: the history is all it needs."""
+
+    def forecast(self, history: History, rows: Ints, origin: int) -> Floats:
+        median = best_guess_kwh(history, rows, np.arange(origin, origin + LEADS), origin)
+        days = history.load_before(rows, origin, 8 * DAY)
+        spread = _P90_IN_MEAN_ERRORS * known_mean(np.abs(days[:, DAY:] - days[:, :-DAY]))[:, None]
+        spread = np.where(np.isnan(spread), 0.5 * np.abs(median), spread)
+        return np.stack([median - spread, median, median + spread], axis=-1)
+
+
+def usual_kwh(history: History, rows: Ints, columns: Ints) -> Floats:
+    """The median of the same local hour in the three weeks before each column, [rows, columns]."""
+    earlier = history.columns_at(history.wall_hour[columns] - WEEK * np.arange(1, 4)[:, None])
+    one, two, three = history.load_at(rows[:, None], earlier[:, None])
+    median = np.maximum(np.minimum(one, two), np.minimum(np.maximum(one, two), three))
+    return np.where(np.isnan(median), np.where(np.isnan(one), np.where(np.isnan(two), three, two), one), median)
+
+
+def best_guess_kwh(history: History, rows: Ints, columns: Ints, origin: int) -> Floats:
+    """The usual load; failing that, the latest day's at that hour; failing that, the mean of all that is known."""
+    kwh = usual_kwh(history, rows, columns)
+    for days in (WEEK // DAY, HISTORY_HOURS // DAY):
+        lacking = np.flatnonzero(np.isnan(kwh).any(axis=1))
+        if not len(lacking):
+            return kwh
+        earlier = history.columns_at(history.wall_hour[columns, None] - DAY * np.arange(1, days + 1))
+        past = history.load_at(rows[lacking, None, None], np.where(earlier < origin, earlier, -1))
+        latest = np.take_along_axis(past, np.isfinite(past).argmax(axis=2)[..., None], axis=2)[..., 0]
+        kwh[lacking] = np.where(np.isnan(kwh[lacking]), latest, kwh[lacking])
+    return np.where(np.isnan(kwh), known_mean(kwh)[:, None], kwh)
+
+
+def fill_gaps(kwh: Floats) -> Floats:
+    """Fill [rows, hours] from the nearest known week at the same hour, else the nearest day, else the nearest hour."""
+    for period in (WEEK, DAY, 1):
+        if not np.isnan(kwh).any():
+            break
+        hours = kwh.shape[1]
+        folded = np.pad(kwh, ((0, 0), (0, -hours % period)), constant_values=np.nan).reshape(len(kwh), -1, period)
+        for _ in ("forwards", "backwards"):
+            latest = np.maximum.accumulate(
+                np.isfinite(folded) * np.arange(folded.shape[1], dtype=np.int32)[:, None], axis=1
+            )
+            folded = np.take_along_axis(folded, latest, axis=1)[:, ::-1]
+        kwh = folded.reshape(len(kwh), -1)[:, :hours]
+    return kwh
