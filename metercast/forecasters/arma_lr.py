@@ -26,16 +26,20 @@ class ArmaLr:
     def __init__(self, meters: int) -> None:
         self._series = np.full((DAY, meters, DAYS), np.nan, np.float32)
         self._next_kwh = np.full((DAY, meters), np.nan, np.float32)
+        self._moved = np.zeros((DAY, meters), bool)
 
     def learn(self, history: History, hour: NewHour) -> None:
         hour_of_day = history.wall_hour[hour.column] % DAY
         series = np.column_stack([self._series[hour_of_day, hour.rows, 1:], hour.kwh])
         series[hour.drifting, :-_DAYS_KEPT_IN_DRIFT] = np.nan
         self._series[hour_of_day, hour.rows] = series
-        arma, line = next_values(series)
-        self._next_kwh[hour_of_day, hour.rows] = _ARMA_WEIGHT * arma + (1 - _ARMA_WEIGHT) * line
+        self._moved[hour_of_day, hour.rows] = True
 
     def forecast(self, history: History, rows: Ints, origin: int) -> Floats:
+        if self._moved.any():  # not in `learn`, so that catching up on 15 days updates each series once
+            arma, line = next_values(self._series[self._moved])
+            self._next_kwh[self._moved] = _ARMA_WEIGHT * arma + (1 - _ARMA_WEIGHT) * line
+            self._moved[:] = False
         return without_interval(self._next_kwh[history.wall_hour[origin : origin + LEADS] % DAY, rows[:, None]])
 
 

@@ -8,8 +8,8 @@ LEAD_BAND_STARTS = np.array([0, 2, 6, 12])
 BAND_OF_LEAD = np.searchsorted(LEAD_BAND_STARTS, np.arange(LEADS), side="right") - 1
 
 _MEMORY = 0.997  # a forecast; half-life of seven weeks at one every five hours
-_EVIDENCE_NEEDED = 2.5  # standard errors; generous, because successive forecasts overlap
-_WEIGHT_PER_EVIDENCE = 0.06
+_EVIDENCE_NEEDED = 1.5  # standard errors
+_WEIGHT_PER_EVIDENCE = 0.04
 
 
 class Blend:

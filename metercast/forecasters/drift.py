@@ -6,15 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from river.drift import PageHinkley
 
-from metercast.forecasters.history import DAY, Floats, Ints, Mask
+from metercast.forecasters.history import DAY, WEEK, Floats, Ints, Mask
 
-SETTLING_HOURS = 3 * DAY  # after a drift: the online models hurry, and no other is raised
-_SIGNAL_HOURS = 2 * DAY
-_LARGEST_SIGNAL = 0.2
-_ALLOWANCE = 0.07
-_THRESHOLD = 0.9
-_NOISE_ALLOWANCE = 5.0
-_NOISE_RATE = 1 / (7 * DAY)
+SETTLING_HOURS = 2 * DAY  # after a drift: the online models hurry, and no other is raised
+_USUAL_CATCHES_UP_HOURS = 2 * WEEK
+_LARGEST_SIGNAL = 0.16  # so that a change has to last, however large it is
+_NOISE_MULTIPLE = 4.0  # a noisy meter's errors are measured against its noise, not its load
 
 
 class Drift(NamedTuple):
@@ -23,69 +20,81 @@ class Drift(NamedTuple):
     rose: bool
 
 
-class DriftWatch:
-    """Watches the share by which load departs both from the day-ahead forecast and from its usual level.
+class _Detectors:
+    """One Page-Hinkley test for each meter. river's pickles don't outlive its version, so only the signal is saved."""
 
-    The forecast knows about weather and holidays but adapts within a day; the usual level does neither.
-    Counting only what they agree on keeps out most of each one's false alarms.
-    """
-
-    def __init__(self, meters: int) -> None:
-        self.state = {
-            "drift_signal": np.zeros((meters, _SIGNAL_HOURS), np.float32),
-            "drift_noise_kwh": np.zeros(meters, np.float32),
-            "drift_hours_seen": np.zeros(meters, np.float32),
-            "drift_hours_to_settle": np.zeros(meters, np.int64),
-        }
-        calm = PageHinkley(delta=_ALLOWANCE, threshold=_THRESHOLD)
-        for _ in range(2000):  # it measures from its running mean, which should stay near zero
+    def __init__(self, meters: int, allowance: float, threshold: float, hours_kept: int) -> None:
+        self.signal = np.zeros((meters, hours_kept), np.float32)
+        self._allowance, self._threshold = allowance, threshold
+        # With river's default forgetting, the allowance would wear away within a year or two.
+        calm = PageHinkley(delta=allowance, threshold=threshold, alpha=1.0)
+        for _ in range(5000):  # it measures from its running mean, which should stay near zero
             calm.update(0.0)
         self._calm = pickle.dumps(calm)  # in memory only
         self._detectors: dict[int, PageHinkley] = {}
 
-    @property
-    def drifting(self) -> Mask:
-        return self.state["drift_hours_to_settle"] > 0
-
-    def score(self) -> Floats:
-        """How far each meter's latest hours have gone towards a drift, from 0 to 1."""
-        latest_first = self.state["drift_signal"][:, ::-1]
-        excess = np.abs(np.cumsum(latest_first, axis=1)) - _ALLOWANCE * np.arange(1, _SIGNAL_HOURS + 1)
-        return np.where(self.drifting, 1, np.clip(excess.max(axis=1) / _THRESHOLD, 0, 1)).astype(np.float32)
-
-    def learn(self, rows: Ints, hour: int, actual: Floats, day_ahead: Floats, usual: Floats) -> list[Drift]:
-        settling = self.state["drift_hours_to_settle"]
-        settling[rows] = np.maximum(settling[rows] - 1, 0)
-        known = np.isfinite(actual + day_ahead)
-        rows = rows[known]
-        signal = self._signal(rows, actual[known], day_ahead[known], usual[known]) * (settling[rows] == 0)
-        recent = self.state["drift_signal"]
+    def update(self, rows: Ints, signal: Floats) -> list[tuple[int, bool]]:
+        """The rows that drift, and whether upwards."""
         drifts = []
         for row, value in zip(rows.tolist(), signal.tolist(), strict=True):
-            detector = self._detector(row)
-            detector.update(value)
-            if detector.drift_detected:
-                drifts.append(Drift(row, hour, rose=value > 0))
-        recent[rows] = np.column_stack([recent[rows, 1:], signal])
-        for drift in drifts:
-            del self._detectors[drift.row]
-            recent[drift.row], settling[drift.row] = 0, SETTLING_HOURS
+            if row not in self._detectors:
+                self._detectors[row] = pickle.loads(self._calm)
+                for earlier in np.trim_zeros(self.signal[row], "f").tolist():
+                    self._detectors[row].update(earlier)
+            self._detectors[row].update(value)
+            if self._detectors[row].drift_detected:
+                drifts.append((row, value > 0))
+        self.signal[rows] = np.column_stack([self.signal[rows, 1:], signal])
         return drifts
 
-    def _signal(self, rows: Ints, actual: Floats, day_ahead: Floats, usual: Floats) -> Floats:
-        noise, seen = self.state["drift_noise_kwh"], self.state["drift_hours_seen"]
-        error = actual - day_ahead
-        shift = np.where(np.isnan(usual), error, actual - usual)
-        agreed = np.clip(shift, np.minimum(error, 0), np.maximum(error, 0))
-        yardstick = np.maximum(np.abs(day_ahead), _NOISE_ALLOWANCE * noise[rows]) + 1e-9
-        seen[rows] += 1
-        noise[rows] += np.maximum(1 / seen[rows], _NOISE_RATE) * (np.abs(error) - noise[rows])
-        return np.clip(agreed / yardstick, -_LARGEST_SIGNAL, _LARGEST_SIGNAL)
+    def reset(self, row: int) -> None:
+        self._detectors.pop(row, None)
+        self.signal[row] = 0
 
-    def _detector(self, row: int) -> PageHinkley:
-        """river's pickles don't outlive its version, so a detector is rebuilt from the saved signal."""
-        if row not in self._detectors:
-            self._detectors[row] = pickle.loads(self._calm)
-            for value in np.trim_zeros(self.state["drift_signal"][row], "f").tolist():
-                self._detectors[row].update(value)
-        return self._detectors[row]
+    def progress(self) -> Floats:
+        hours = np.arange(1, self.signal.shape[1] + 1, dtype=np.float32)
+        excess = np.abs(np.cumsum(self.signal[:, ::-1], axis=1)) - self._allowance * hours
+        return np.clip(excess.max(axis=1) / self._threshold, 0, 1)
+
+
+class DriftWatch:
+    """Watches the day-ahead error for steps, and the load's level for a climb that the forecast keeps up with."""
+
+    def __init__(self, meters: int) -> None:
+        self._errors = _Detectors(meters, allowance=0.08, threshold=1.1, hours_kept=2 * DAY)
+        self._level = _Detectors(meters, allowance=0.125, threshold=5.0, hours_kept=WEEK)
+        self.state: dict[str, np.ndarray] = {
+            "drift_error_signal": self._errors.signal,
+            "drift_level_signal": self._level.signal,
+            "drift_noise_kwh": np.zeros(meters, np.float32),
+            "drift_hours_seen": np.zeros(meters, np.float32),
+            "hours_since_drift": np.full(meters, _USUAL_CATCHES_UP_HOURS, np.int64),
+        }
+
+    @property
+    def drifting(self) -> Mask:
+        return self.state["hours_since_drift"] < SETTLING_HOURS
+
+    def score(self) -> Floats:
+        """How far each meter has gone towards a drift, from 0 to 1."""
+        return np.maximum(np.maximum(self._errors.progress(), self._level.progress()), self.drifting)
+
+    def learn(self, rows: Ints, hour: int, actual: Floats, day_ahead: Floats, usual: Floats) -> list[Drift]:
+        since, noise, seen = (self.state[name] for name in ("hours_since_drift", "drift_noise_kwh", "drift_hours_seen"))
+        since[rows] += 1
+        known = np.isfinite(actual + day_ahead)
+        if not known.any():
+            return []
+        rows, actual, expected = rows[known], actual[known], np.stack([day_ahead[known], usual[known]])
+        yardstick = np.maximum((np.abs(actual) + np.abs(expected)) / 2, _NOISE_MULTIPLE * noise[rows]) + 1e-9
+        error, level = np.clip(np.nan_to_num((actual - expected) / yardstick), -_LARGEST_SIGNAL, _LARGEST_SIGNAL)
+        seen[rows] += 1
+        noise[rows] += (np.abs(actual - expected[0]) - noise[rows]) / np.clip(seen[rows], DAY, WEEK)
+
+        found = dict(self._level.update(rows, level * (since[rows] >= _USUAL_CATCHES_UP_HOURS)))
+        found |= self._errors.update(rows, error * (since[rows] >= SETTLING_HOURS))
+        for row in found:
+            self._errors.reset(row)
+            self._level.reset(row)
+            since[row] = 0
+        return [Drift(row, hour, rose) for row, rose in found.items()]

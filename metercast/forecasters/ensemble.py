@@ -77,7 +77,7 @@ class Ensemble:
         kwh = history.load_before(np.arange(len(history.kwh)), origin - history.first_hour, RECENT_HOURS)
         kwh[hours >= estimated_from[:, None]] = np.nan
         covered = np.isfinite(kwh) | (hours < origin - LATE_HOURS)
-        hide_faults(kwh.reshape(len(kwh), -1, DAY))
+        hide_faults(kwh.reshape(-1, RECENT_HOURS // DAY, DAY))
 
         drifts = []
         last_covered = origin - covered[:, ::-1].argmax(axis=1)
@@ -122,6 +122,9 @@ class Ensemble:
 
     def _score(self, history: History, hour: int, rows: Ints, last_day: Floats) -> list[Drift]:
         """`last_day` ends with this hour's load."""
+        if not self.ledger.has_forecast_of(hour):
+            self.state["day_ahead_kwh"][rows, hour % WEEK] = np.nan
+            return []
         actual, column = last_day[:, -1], max(hour - history.first_hour, 0)
         published = self.ledger.forecasts_of(hour, rows)
         last_week = history.load_at(rows, history.columns_at(history.wall_hour[column : column + 1] - WEEK))

@@ -6,7 +6,7 @@ from metercast.forecasters.base import MEDIAN, P10, P90, QUANTILES
 from metercast.forecasters.blend import BAND_OF_LEAD, LEAD_BAND_STARTS
 from metercast.forecasters.history import Floats, Ints
 
-_RATE = 0.06
+_RATE = 0.04
 _LOG_STRETCH_RANGE = (np.log(0.6), np.log(3.0))
 
 

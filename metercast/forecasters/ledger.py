@@ -33,6 +33,9 @@ class Ledger:
             self._medians[self._learning_slot(origin)] = np.nan
             self._medians[self._learning_slot(origin), rows] = medians
 
+    def has_forecast_of(self, hour: int) -> bool:
+        return bool(((self._origins <= hour) & (self._origins > hour - LEADS)).any())
+
     def forecasts_of(self, hour: int, rows: Ints) -> Floats:
         """What was published for this hour at each lead, [rows, 24, 3]."""
         leads = np.arange(LEADS)

@@ -8,7 +8,7 @@ from metercast.forecasters.base import MEDIAN, P10, P90
 from metercast.forecasters.history import LEADS, Floats, Ints
 
 _DAYS_DRAWN = 256
-_SHARED_VARIANCE = 0.3  # the part of the error that lasts all day
+_SHARED_VARIANCE = 0.5  # the part of the error that lasts all day
 _HOURLY_CORRELATION = 0.65  # of the rest
 _DEGREES_OF_FREEDOM = 5
 _ROWS_AT_A_TIME = 512

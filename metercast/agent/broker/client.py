@@ -1,6 +1,7 @@
 """Make a paho client as the config says: protocol, TLS and credentials."""
 
 import os
+import socket
 import ssl
 
 from paho.mqtt.client import Client, MQTTv5, MQTTv311
@@ -12,6 +13,7 @@ from metercast.agent.config.schema import Mqtt
 from metercast.agent.config.secrets import read_secret
 from metercast.agent.errors import UserError
 
+ANSWER_TIMEOUT_S = 5
 UNSUPPORTED_PROTOCOL = 132
 _SESSION_EXPIRY_S = 30 * 86400
 _MESSAGES_IN_FLIGHT = 5000  # the broker's default of 20 would cap each commit at 20 readings
@@ -27,6 +29,8 @@ def make_client(settings: Mqtt, client_id: str, *, version_5: bool, lasting: boo
         protocol=MQTTv5 if version_5 else MQTTv311,
         manual_ack=lasting,
     )
+    # Or small packets, such as acknowledgements, would wait for one another.
+    client.on_socket_open = lambda client, _, link: link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[attr-defined]
     if username := settings.username or os.environ.get("METERCAST_MQTT_USERNAME"):
         password = read_secret(settings.password_file, "METERCAST_MQTT_PASSWORD")
         client.username_pw_set(

@@ -9,12 +9,10 @@ from paho.mqtt.client import Client, MQTTMessage
 from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
-from metercast.agent.broker.client import UNSUPPORTED_PROTOCOL, make_client, where
+from metercast.agent.broker.client import ANSWER_TIMEOUT_S, UNSUPPORTED_PROTOCOL, make_client, where
 from metercast.agent.config.schema import Mqtt
 from metercast.agent.errors import UserError
 from metercast.agent.readings.router import Message
-
-_ANSWER_TIMEOUT_S = 10
 
 
 def listen(settings: Mqtt, filters: list[str], seconds: float, on_message: Callable[[Message, int], None]) -> list[str]:
@@ -46,7 +44,7 @@ def _connect(settings: Mqtt, *, version_5: bool) -> Client:
     client = make_client(settings, f"metercastlook{secrets.token_hex(5)}", version_5=version_5, lasting=False)
     answers: list[ReasonCode] = []
     client.on_connect = lambda client, _, flags, reason, properties: answers.append(reason)
-    deadline = time.monotonic() + _ANSWER_TIMEOUT_S
+    deadline = time.monotonic() + ANSWER_TIMEOUT_S
     try:
         client.reconnect()
         while not answers and time.monotonic() < deadline and client.loop(0.2) == MQTTErrorCode.MQTT_ERR_SUCCESS:

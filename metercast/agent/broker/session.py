@@ -3,14 +3,15 @@
 import logging
 import sys
 import threading
+import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from paho.mqtt.client import Client, ConnectFlags, MQTTMessage
+from paho.mqtt.client import Client, ConnectFlags, MQTTMessage, MQTTv5
 from paho.mqtt.reasoncodes import ReasonCode
 
 from metercast.agent.broker.backlog import BacklogWatch
-from metercast.agent.broker.client import UNSUPPORTED_PROTOCOL, make_client, where
+from metercast.agent.broker.client import ANSWER_TIMEOUT_S, UNSUPPORTED_PROTOCOL, make_client, where
 from metercast.agent.config.schema import Mqtt
 from metercast.agent.core.faults import Faults
 
@@ -41,7 +42,9 @@ class Session:
         self.connections = 0
         self.subscribed = threading.Event()
         self._awaited_filters: dict[int, list[str]] = {}
-        self._needs_version_3 = False
+        self._version_is_settled = settings.protocol != "auto"
+        self._needs_other_version = False
+        self._asked_s = 0.0
         self._acknowledging = threading.Lock()
         self._client = self._new_client(version_5=settings.protocol != "3.1.1")
 
@@ -68,15 +71,19 @@ class Session:
     def is_alive(self) -> bool:
         """An exception ends paho's thread while `is_connected` stays true, so look at the thread itself."""
         thread = self._client._thread
-        return self._needs_version_3 or bool(thread and thread.is_alive())
+        return self._needs_other_version or bool(thread and thread.is_alive())
 
     def tend(self) -> None:
         """Call this often, from outside paho's thread."""
-        if self._needs_version_3:
+        # A broker without MQTT 5 may refuse it, hang up, or say nothing.
+        unanswered = self._client.socket() is not None and time.monotonic() - self._asked_s > ANSWER_TIMEOUT_S
+        if not self._version_is_settled and (self._needs_other_version or unanswered):
+            self._needs_other_version = True
+            self._client.disconnect()
             self._client.loop_stop()
-            self._client = self._new_client(version_5=False)
+            self._client = self._new_client(version_5=self._client.protocol != MQTTv5)
             self.start()
-            self._needs_version_3 = False
+            self._needs_other_version = False
         if self.subscribed.is_set() and (marker := self._backlog.marker_due()):
             self._client.publish(self._marker_topic, marker, qos=1)
 
@@ -114,16 +121,20 @@ class Session:
     def _connecting(self, client: Client, _: Any) -> None:
         with self._acknowledging:
             self.connections += 1
+            self._asked_s = time.monotonic()
             client._out_packet.clear()  # acknowledgements that were queued for the last connection
 
     def _connected(self, client: Client, _: Any, flags: ConnectFlags, reason: ReasonCode, properties: Any) -> None:
-        if reason.value == UNSUPPORTED_PROTOCOL and self._settings.protocol == "auto":
-            self._needs_version_3 = True
-        elif reason.is_failure:
+        if reason.value == UNSUPPORTED_PROTOCOL and not self._version_is_settled:
+            return
+        self._version_is_settled = True
+        if reason.is_failure:
             self._faults.report(
                 "broker", f"The broker at {where(self._settings)} refused the connection: {reason}. Check [mqtt]."
             )
         else:
+            # paho ignores the broker's own limit, and its setter refuses once connected.
+            client._max_inflight_messages = min(getattr(properties, "ReceiveMaximum", 20), _PUBLISHED_BEFORE_WAITING)
             self._backlog.begin(has_backlog=flags.session_present)
             self._awaited_filters = {}
             for part in _in_packets(self._dropped_filters):
@@ -161,7 +172,9 @@ class Session:
         )
 
     def _disconnected(self, client: Client, _: Any, flags: Any, reason: ReasonCode, properties: Any) -> None:
-        if not self._needs_version_3:
+        if not self._version_is_settled and self._client.protocol == MQTTv5:
+            self._needs_other_version = True
+        elif not self._needs_other_version:
             self._faults.report(
                 "broker", f"The connection to the broker at {where(self._settings)} ended: {reason}. Retrying."
             )

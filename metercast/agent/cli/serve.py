@@ -24,6 +24,9 @@ def _on_stop_signal(stop: Callable[[], None]) -> None:
 def demo(
     speed: Annotated[float, typer.Option(min=2, max=20_000, help="How many times faster than real time.")] = 2400,
     hours: Annotated[int | None, typer.Option(min=1, help="Stop after this many simulated hours.")] = None,
+    hours_ago: Annotated[
+        int | None, typer.Option(min=0, max=100_000, help="When to start; by default on last week's Monday.")
+    ] = None,
     http_port: Annotated[int, typer.Option(min=0, max=65535, help="If it is taken, a free one is used.")] = 9814,
     mqtt_port: Annotated[int, typer.Option(min=0, max=65535, help="If it is taken, a free one is used.")] = 18830,
     config: OptionalConfigOption = None,
@@ -33,7 +36,7 @@ def demo(
     _on_stop_signal(stopping.set)
     from metercast.agent.demo.show import run_demo
 
-    run_demo(speed, hours, http_port, mqtt_port, stopping)
+    run_demo(speed, hours, hours_ago, http_port, mqtt_port, stopping)
 
 
 @app.command(epilog="Example: metercast run --config /etc/metercast/config.toml")

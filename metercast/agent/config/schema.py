@@ -230,7 +230,7 @@ class StoreSettings(Section):
 class Training(Section):
     schedule: fields.Crontab = "0 3 * * sun"
     device: Annotated[Literal["auto", "cpu", "cuda"], LowerCase] = "auto"
-    steps: Annotated[int, Field(ge=1, le=1_000_000)] = 300
+    steps: Annotated[int, Field(ge=1, le=1_000_000)] = 250
     threads: Annotated[int, Field(ge=1, le=1024)] = 1
 
 

@@ -16,7 +16,6 @@ def use_threads(count: int) -> None:
     import torch
 
     torch.set_num_threads(count)
-    torch.set_flush_denormal(True)
 
 
 def load_version(store: Store, site: str, version: int, faults: Faults) -> "Network | None":

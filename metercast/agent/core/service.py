@@ -127,11 +127,11 @@ class Service:
     def _schedule_jobs(self) -> None:
         for site, cycle in self._cycles.items():
             self._hourly(
-                f"cycle {site}", lambda site=site: self._cycle(site), cycle.stored.time.phase_s + CYCLE_DELAY_S
+                f"cycle {site}", lambda site=site: self.run_cycle(site), cycle.stored.time.phase_s + CYCLE_DELAY_S
             )  # type: ignore[misc]
         self._hourly("weather", self._fetch_weather, -_WEATHER_LEAD_S)
         for site in self._cycles:
-            self._cycle(site)
+            self.run_cycle(site)
         if not self._stopping.is_set():
             self._scheduler.add_job(
                 self._chores, "interval", seconds=1, id="chores", replace_existing=True, max_instances=2
@@ -151,7 +151,7 @@ class Service:
                 max_instances=2,
             )
 
-    def _cycle(self, site: str) -> None:
+    def run_cycle(self, site: str) -> None:
         with self._using_store:
             if self._stopping.is_set():
                 return

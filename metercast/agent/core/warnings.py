@@ -194,7 +194,7 @@ class Warnings:
     def _review_drift(self, drifts: list[Drift], drifting: Mask) -> None:
         for row, event in self._open_of("drift"):
             if not drifting[row]:
-                self._clear(event, "The models have had three days to adapt.")
+                self._clear(event, "The models have had two days to adapt.")
         for row, hour, rose in drifts:
             direction = "higher" if rose else "lower"
             message = f"Load had moved lastingly {direction} than forecast by {self._snapshot.time.in_words(hour + 1)}."

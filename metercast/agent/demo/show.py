@@ -40,15 +40,18 @@ _FAULTY, _LIMITED, _SHOWN = "chemistry", "offices", ("library", "chemistry", "of
 _LIMIT_KW = 92
 
 
-def run_demo(speed: float, hours: int | None, http_port: int, mqtt_port: int, stopping: threading.Event) -> None:
+def run_demo(
+    speed: float, hours: int | None, hours_ago: int | None, http_port: int, mqtt_port: int, stopping: threading.Event
+) -> None:
     logging.getLogger("metercast").setLevel(logging.WARNING)
     console = Console(highlight=False, soft_wrap=True)
     console.print("Starting a broker, the agent and a [bold]simulated[/] campus with eight weeks of history.")
     use_threads(1)
     site_time = SiteTime(ZoneInfo(_ZONE))
     # Last week's Monday morning, so that the story always unfolds on working days.
-    start = site_time.hour_of(time.time()) - WEEK
-    start -= (int(site_time.wall_hours(start, start + 1)[0]) + 3 * DAY - 5) % WEEK
+    start = site_time.hour_of(time.time()) - (WEEK if hours_ago is None else hours_ago)
+    if hours_ago is None:
+        start -= (int(site_time.wall_hours(start, start + 1)[0]) + 3 * DAY - 5) % WEEK
     campus = Campus(site_time, start - _HISTORY_HOURS, _HISTORY_HOURS + _LONGEST_HOURS + 3 * DAY)
     campus.kwh[[building.id for building in BUILDINGS].index(_FAULTY), _HISTORY_HOURS + _FAULT_AFTER_HOURS :] *= 1.3
     http_port, mqtt_port = free_port(http_port), free_port(mqtt_port)
@@ -71,7 +74,7 @@ def run_demo(speed: float, hours: int | None, http_port: int, mqtt_port: int, st
         )
         console.print(f"Subscribe    mosquitto_sub -p {mqtt_port} -v -t 'metercast/+/forecast' -t 'metercast/+/event'")
         console.print(
-            f"An hour takes {HOUR_S / speed:.2g} s. On Tuesday a fault raises the chemistry building's use. Ctrl-C stops.\n"
+            f"An hour takes {HOUR_S / speed:.2g} s. After a day, a fault raises the chemistry building's use. Ctrl-C stops.\n"
         )
         display = _Display(console, campus, site_time)
         end_s = site_time.start_s(start + min(hours or _LONGEST_HOURS, _LONGEST_HOURS))

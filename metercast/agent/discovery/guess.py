@@ -222,11 +222,10 @@ def _score(topic: str, path: str, values: list[float], context: list[str], annou
     own = [word for word in own if word != "id"] if "[?" in path else own
     names = own or words(topic)[-3:] + context
     unit = announced.get(path) or _unit_named(names)
-    if (
-        (not unit
-        and set(names[-2:] if own else words(topic)[-2:]) & _OTHER_QUANTITIES)
-        or set(names) & {"reactive", "apparent"}
-    ):
+    if (not unit and set(names[-2:] if own else words(topic)[-2:]) & _OTHER_QUANTITIES) or set(names) & {
+        "reactive",
+        "apparent",
+    }:
         return 0
     is_energy = not unit.is_power if unit else bool(set(names) & _ENERGY_WORDS) and not set(names) & _POWER_WORDS
     named = (

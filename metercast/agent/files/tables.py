@@ -144,7 +144,10 @@ class _Workbook:
         try:
             workbook = CalamineWorkbook.from_path(path)
             names = [name for name in workbook.sheet_names if sheet is None or name.casefold() == sheet.casefold()]
-            sheets = {name: workbook.get_sheet_by_name(name).to_python(skip_empty_area=False) for name in names}
+            sheets = {
+                name: workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+                for name in names
+            }
         except CalamineError as error:
             raise ValueError(str(error)) from error
         dated = [name for name, rows in sheets.items() if _dated_rows(rows) > 2] or names[:1]

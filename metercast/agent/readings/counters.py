@@ -176,7 +176,6 @@ def _made_up_for(move: int, sizes: Doubles, waits_s: Doubles, strict: bool) -> b
     # The longer the standstill, the more a catch-up must stand out from a boiler's morning boost.
     stands_out = np.clip(0.4 * waits_s[move] / usual_wait_s, 1.4, 3.0)
     return not strict or bool(
-        (sizes[move] > stands_out * np.sort(sizes[near])[-2]
-        and waits_s[near].max() < 0.9 * waits_s[move])
+        (sizes[move] > stands_out * np.sort(sizes[near])[-2] and waits_s[near].max() < 0.9 * waits_s[move])
         or sizes[move] > 3 * sizes[near].max()
     )

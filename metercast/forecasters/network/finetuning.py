@@ -15,9 +15,10 @@ from metercast.forecasters.network.training import Recipe, Trainer
 HELD_OUT_DAYS = 14
 MIN_TRAINING_DAYS = 14
 _BATCH_WINDOWS = 128
-_LEARNING_RATE = 3e-4
-_SHARE_OF_CHANGE_KEPT = 0.6  # part of the way back to the shipped weights generalises better than either end
-_TEST_WINDOWS = 3072
+_WINDOWS_PER_METER_DAY = 6  # more would overfit a small site
+_LEARNING_RATE = 5e-4
+_SHARE_OF_CHANGE_KEPT = 0.5  # halfway back to the shipped weights keeps most of the gain and little of the risk
+_TEST_WINDOWS = 2048
 _STANDARD_ERRORS_TO_WIN = 1.0
 
 
@@ -55,6 +56,7 @@ def fine_tune(
         add_hardships(examples.windows, random)
         return examples
 
+    steps = min(steps, 1 + _WINDOWS_PER_METER_DAY * len(training) // _BATCH_WINDOWS)
     network = shipped.copy_to(device)
     for _ in Trainer(network, Recipe(steps, _LEARNING_RATE)).run(draw):
         on_step()

@@ -1,0 +1,52 @@
+"""The weeks after the clock changes and the year's end, at every origin, with and without a calendar of the closure."""
+
+from dataclasses import replace
+from datetime import date, datetime, time, timedelta
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.shared import parser, print_markdown, scores, sites, with_actuals
+from metercast.agent.core.backtest import Backtest, forecast_table, measured_outlook
+from metercast.forecasters.network.weights import shipped_network
+
+
+def forecasts(record, start, stop):
+    everyone = np.arange(len(record.kwh))
+    run = Backtest(record, shipped_network(), measured_outlook(record)).run(
+        start - 14 * 24, stop, lambda origin: everyone if origin >= start else None
+    )
+    return forecast_table(record, [batch for _, batch in run if batch])
+
+
+def main():
+    for folder, record in sites(parser(__doc__).parse_args()):
+        site_time, scored_from = record.roster.time, record.first_hour + 8760
+        year = site_time.local(scored_from + 48).year
+        changes = scored_from + np.flatnonzero(np.diff(site_time.wall_hours(scored_from, record.stop_hour)) != 1)
+        periods = {
+            f"the week from {site_time.local(hour):%d %B %Y}": (record, hour, hour + 168) for hour in changes.tolist()
+        }
+        closures = [(date(end - 1, 12, 24), date(end, 1, 1)) for end in (year - 1, year, year + 1)]
+        closed = replace(
+            record, roster=replace(record.roster, calendars=[record.roster.calendars[0]._replace(closures=closures)])
+        )
+        for first, last in closures[1:]:
+            start, stop = (
+                site_time.hour_of(datetime.combine(day, time(), site_time.zone).timestamp())
+                for day in (first, last + timedelta(days=2))
+            )
+            stop = min(stop, record.stop_hour - 24)
+            periods |= {
+                f"from {first:%d %B %Y}": (record, start, stop),
+                f"from {first:%d %B %Y}, with a closure": (closed, start, stop),
+            }
+        table = {
+            name: scores(with_actuals(folder, forecasts(*period)), "seasonal").loc["blend", ["mae_ratio", "cover80"]]
+            for name, period in periods.items()
+        }
+        print_markdown(pd.DataFrame(table).T.rename(columns={"mae_ratio": "blend / seasonal"}).rename_axis(folder.name))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,87 @@
+"""What late, gappy and short data and missing weather cost, without retraining, at each data set's peers' origins."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.shared import parser, print_markdown, scores, sites, with_actuals
+from metercast.agent.core.backtest import NO_OUTLOOK, Backtest, forecast_table, measured_outlook
+from metercast.agent.core.backtest_inputs import read_origins
+from metercast.forecasters.network.examples import forecast_error_c
+from metercast.forecasters.network.weights import shipped_network
+
+WARM_UP_HOURS = 14 * 24
+
+
+def rough_outlook(record):
+    def outlook(origin):
+        weather = measured_outlook(record)(origin).copy()
+        weather[0] += forecast_error_c(1, np.random.default_rng(origin))[0]
+        return weather
+
+    return outlook
+
+
+def throughout(asked, backtest):
+    """The service runs under the hardship from two weeks before the first origin."""
+    batches = [
+        forecasts for _, forecasts in backtest.run(min(asked) - WARM_UP_HOURS, max(asked) + 1, asked.get) if forecasts
+    ]
+    return forecast_table(backtest.record, batches)
+
+
+def newly_installed(asked, backtest, days):
+    """At each origin the service starts afresh, with only these days of each wanted meter and no other meter."""
+    record, batches = backtest.record, []
+    for origin, rows in asked.items():
+        columns = np.s_[:, origin - 24 * days - record.first_hour : origin + 24 - record.first_hour]
+        roster = replace(
+            record.roster,
+            ids=list(map(str, rows)),
+            kinds=[record.roster.kinds[row] for row in rows],
+            calendar_rows=0 * rows,
+        )
+        short = replace(
+            record,
+            roster=roster,
+            first_hour=origin - 24 * days,
+            kwh=record.kwh[rows][columns],
+            weather=record.weather[columns],
+        )
+        ((_, forecasts),) = replace(backtest, record=short).run(
+            origin, origin + 1, lambda _, count=len(rows): np.arange(count)
+        )
+        batches += [forecasts._replace(rows=rows[forecasts.rows])] if forecasts else []
+    return forecast_table(record, batches)
+
+
+def main():
+    for folder, record in sites(parser(__doc__).parse_args()):
+        asked = read_origins(folder / "peers.parquet", [record])[record.roster.site]
+        plain = Backtest(record, shipped_network(), measured_outlook(record))
+        gappy = np.where(np.random.default_rng(0).random(record.kwh.shape) < 0.1, np.nan, record.kwh)
+        runs = {
+            "none": (throughout, plain),
+            "no future weather": (throughout, replace(plain, outlook=lambda _: NO_OUTLOOK)),
+            "temperature off by 1.5 °C": (throughout, replace(plain, outlook=rough_outlook(record))),
+            **{f"last {hours} h missing": (throughout, replace(plain, late_hours=hours)) for hours in (1, 6, 24)},
+            "10 % of hours missing": (throughout, replace(plain, record=replace(record, kwh=gappy))),
+            **{f"{days} days of history": (newly_installed, plain, days) for days in (2, 7, 14)},
+        }
+        peers, table = pd.read_parquet(folder / "peers.parquet"), {}
+        for name, (run, *arguments) in runs.items():
+            rows = with_actuals(folder, pd.concat([peers, run(asked, *arguments)], ignore_index=True))
+            found = scores(rows)
+            missing = (rows.model == "chronos-2").sum() - (rows.model == "blend").sum()
+            table[name] = {
+                "blend": found.mae_ratio["blend"],
+                "seasonal": found.mae_ratio["seasonal"],
+                "cover80": found.cover80["blend"],
+                "hours not forecast": missing,
+            }
+        print_markdown(pd.DataFrame.from_dict(table, orient="index").rename_axis(folder.name))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,64 @@
+"""What the benchmarks share: the scoring of forecasts against a data set's frozen peers, and Markdown tables."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from metercast.agent.core.networks import use_threads
+from metercast.agent.files.datasets import read_dataset
+
+KEY = ["meter", "origin", "time"]
+
+
+def parser(description):
+    arguments = argparse.ArgumentParser(description=description)
+    arguments.add_argument("datasets", nargs="+", type=Path, help="data set folders of one site each")
+    arguments.add_argument("--results", type=Path, default=Path("build/results"), help="where forecasts are kept")
+    return arguments
+
+
+def sites(arguments):
+    use_threads(1)
+    arguments.results.mkdir(parents=True, exist_ok=True)
+    for folder in arguments.datasets:
+        (record,) = read_dataset(folder)
+        yield folder, record
+
+
+def with_actuals(folder, forecasts):
+    load = pd.read_parquet(folder / "load.parquet")
+    forecasts = forecasts.astype({"meter": str, "model": str})
+    return forecasts.assign(
+        actual=load.to_numpy()[load.index.get_indexer(forecasts.time), load.columns.get_indexer(forecasts.meter)]
+    )
+
+
+def scores(rows, reference="chronos-2"):
+    """By model: errors relative to the reference's on the same hours, as geometric means over meters, and coverage."""
+    miss = rows.actual.to_numpy()[:, None] - rows[["p10", "kwh", "p90"]].to_numpy()
+    levels = np.array([0.1, 0.5, 0.9])
+    rows = rows.assign(mae=np.abs(miss[:, 1]), pinball=np.maximum(levels * miss, (levels - 1) * miss).sum(axis=1))
+    rows = rows.assign(cover80=rows.actual.between(rows.p10, rows.p90).where(rows.p10.notna()).astype(float))
+    paired = rows.dropna(subset="actual").merge(
+        rows.loc[rows.model == reference, [*KEY, "mae", "pinball"]], on=KEY, suffixes=("", "_ref")
+    )
+    by_meter = paired.groupby(["model", "meter"])[["mae", "pinball", "mae_ref", "pinball_ref"]].mean()
+    by_meter = by_meter[(by_meter.mae > 0) & (by_meter.mae_ref > 0)]
+    ratios = {
+        f"{name}_ratio": np.exp(np.log(by_meter[name] / by_meter[f"{name}_ref"]).groupby("model").mean())
+        for name in ("mae", "pinball")
+    }
+    return pd.DataFrame(ratios | {"cover80": paired.groupby("model").cover80.mean()})
+
+
+def print_markdown(table, digits=3):
+    table = table.reset_index()
+    rows = [
+        [f"{cell:.{digits}f}".replace("nan", "") if isinstance(cell, float) else str(cell) for cell in row]
+        for row in table.astype(object).to_numpy()
+    ]
+    for row in ([str(name) for name in table.columns], ["---"] * table.shape[1], *rows):
+        print("|", " | ".join(row), "|")
+    print(flush=True)

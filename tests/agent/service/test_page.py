@@ -1,0 +1,84 @@
+"""The status page in headless Chromium."""
+
+import numpy as np
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from tests.support.project import MONDAY, MONDAY_S, SetClock
+from tests.support.servers import require
+
+ODD = '<b>Süd & "Nord"</b>'
+WIDTHS = (375, 1280)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=require("chromium"))
+
+
+@pytest.fixture
+def page(browser, project):
+    page, trouble, home = (
+        browser.new_page(base_url=f"http://127.0.0.1:{project.http_port}"),
+        [],
+        f"http://127.0.0.1:{project.http_port}/",
+    )
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    page.on("request", lambda request: request.url.startswith((home, "data:")) or trouble.append(request.url))
+    yield page
+    page.close()
+    assert not trouble
+
+
+def assert_fits(page):
+    for width in WIDTHS:
+        page.set_viewport_size({"width": width, "height": 800})
+        page.reload()
+        assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_with_no_meters(project, mosquitto, page):
+    project.configure(broker=mosquitto).serve(SetClock(MONDAY_S))
+    page.goto("/")
+    expect(page.get_by_text("No meters yet")).to_be_visible()
+    assert_fits(page)
+
+
+def test_a_meter_with_an_odd_name_needs_attention_and_has_charts(project, mosquitto, page):
+    project.configure(f"[meter.'{ODD}']\nlimit_kw = 50", broker=mosquitto).simulate(MONDAY)
+    project.run("meter", "rename", "offices", ODD)
+    project.serve(SetClock(MONDAY_S))
+    page.goto("/")
+    expect(page.locator("tbody a")).to_have_text([ODD, "chemistry", "library"])
+    assert_fits(page)
+    page.get_by_role("searchbox").fill('süd & "')
+    expect(page.locator("tbody a")).to_have_text([ODD])
+    page.locator("tbody a").click()
+    expect(page.locator("h1")).to_have_text(ODD)
+    expect(page.locator(".banner")).to_contain_text("passes its limit, 50.0 kW")
+    expect(page.locator("#load-chart .scatterlayer .trace").first).to_be_visible()
+    drawn = page.evaluate(
+        "Object.fromEntries(document.getElementById('load-chart').data.map((trace) => [trace.name, trace.y]))"
+    )
+    np.testing.assert_allclose(drawn["Measured"], list(project.hours()[ODD].values())[-168:], rtol=1e-4)
+    assert drawn["Forecast"][0] == pytest.approx(
+        project.metrics()['metercast_forecast_kwh{lead="1",meter="<b>Süd & \\"Nord\\"</b>"}'], rel=1e-4
+    )
+    assert_fits(page)
+
+
+def test_with_5000_meters(project, mosquitto, page):
+    project.configure("[meter.m4321]\nlimit_kw = 1", broker=mosquitto)
+    project.write_hours(MONDAY - 48, {f"m{number:04}": 10 + np.arange(48) % 24 for number in range(5000)})
+    project.serve(SetClock(MONDAY_S))
+    page.goto("/")
+    expect(page.locator("tbody a").first).to_have_text("m4321")
+    expect(page.locator("tbody tr")).to_have_count(100)
+    assert_fits(page)
+    page.get_by_text("Next", exact=True).click()
+    expect(page.get_by_text("Page 2 of 50")).to_be_visible()
+    page.get_by_role("searchbox").fill("m499")
+    expect(page.locator("tbody tr")).to_have_count(10)
+    assert len(project.metrics()) < 10 * 5000 + 130 * 200

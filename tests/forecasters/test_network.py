@@ -1,0 +1,83 @@
+from importlib.resources import files
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+
+from metercast.forecasters.network import pretraining
+from metercast.forecasters.network.finetuning import TooLittleHistory, fine_tune
+from metercast.forecasters.network.weights import BadWeights, dump_network, load_network, shipped_network
+from metercast.forecasters.tcn_bigru_attention import TcnBigruAttention
+from tests.support.histories import history_of, simulated_record
+
+HOURS = 7 * 168
+
+
+def damaged_network():
+    network = shipped_network()
+    network.output.bias.data[-3] += 3
+    return network
+
+
+def test_the_shipped_weights_are_small():
+    assert len(files("metercast.forecasters.network").joinpath("pretrained.safetensors").read_bytes()) < 10e6
+
+
+def test_corrupt_weights_are_refused():
+    network = shipped_network()
+    with pytest.raises(BadWeights):
+        load_network(dump_network(network)[:-100])
+    network.output.bias.data[0] = np.nan
+    with pytest.raises(BadWeights, match="finite"):
+        load_network(dump_network(network))
+
+
+def test_a_candidate_wins_only_if_it_is_better():
+    history = history_of(simulated_record(HOURS, meters=2))
+    assert fine_tune(shipped_network(), damaged_network(), history, HOURS, steps=2).wins
+    loser = fine_tune(damaged_network(), shipped_network(), history, HOURS, steps=2)
+    assert not loser.wins
+    assert loser.mae_ratio > 1
+
+
+def test_fine_tuning_learns_and_never_sees_the_held_out_days():
+    record, start = simulated_record(HOURS, meters=6), damaged_network()
+    first = fine_tune(start, start, history_of(record), HOURS, steps=6)
+    record.kwh[:, HOURS - 14 * 24 :] *= 3
+    second = fine_tune(start, start, history_of(record), HOURS, steps=6)
+    assert first.mae_ratio < 0.98
+    assert dump_network(first.network) == dump_network(second.network)
+
+
+def test_fine_tuning_refuses_a_short_history():
+    with pytest.raises(TooLittleHistory):
+        fine_tune(shipped_network(), shipped_network(), history_of(simulated_record(20 * 24)), 20 * 24, steps=2)
+
+
+def test_pretraining_resumes_from_its_checkpoint_to_the_same_weights(tmp_path, monkeypatch):
+    monkeypatch.setattr(pretraining, "_CHECKPOINT_STEPS", 2)
+    monkeypatch.setattr(pretraining, "_BATCH_WINDOWS", 16)
+    monkeypatch.setattr(pretraining, "_VALIDATION_WINDOWS_PER_METER", 8)
+    history = history_of(simulated_record(HOURS, meters=4))
+    history.kind[2:] = 1
+    sites = [pretraining.PretrainingSite("campus", history, np.array([True, False, False, False]))]
+
+    def run(name):
+        return pretraining.pretrain(sites, pretraining.recipe(4, bfloat16=False, seed=0), "cpu", tmp_path / name)
+
+    whole = list(run("whole.safetensors"))
+    assert len(list(islice(run("resumed.safetensors"), 1))) == 1
+    assert [step for step, _, _ in run("resumed.safetensors")] == [4]
+    assert (tmp_path / "resumed.safetensors").read_bytes() == (tmp_path / "whole.safetensors").read_bytes()
+    assert 0 < whole[-1][2]["campus electricity"] < 2
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+def test_cuda_and_the_cpu_agree():
+    history, rows = history_of(simulated_record(HOURS)), np.arange(3)
+    on_cpu, on_cuda = (
+        TcnBigruAttention(shipped_network(), device).forecast(history, rows, HOURS) for device in ("cpu", "cuda")
+    )
+    np.testing.assert_allclose(on_cuda, on_cpu, rtol=5e-3)
+    assert fine_tune(shipped_network(), damaged_network(), history, HOURS, steps=2, device="cuda").wins

@@ -1,0 +1,216 @@
+"""Generated payloads and configs. The tests run a few, and benchmarks/faults.py runs many."""
+
+import contextlib
+import copy
+import json
+import logging
+import tempfile
+import tomllib
+from pathlib import Path
+
+import numpy as np
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from metercast.agent.broker.topics import retained_messages
+from metercast.agent.config import schema
+from metercast.agent.config.load import parse_config
+from metercast.agent.core.cycle import SiteCycle
+from metercast.agent.core.faults import Faults
+from metercast.agent.core.schedule import TrainingSchedule
+from metercast.agent.discovery.survey import Survey
+from metercast.agent.errors import UserError
+from metercast.agent.readings.recorder import Recorder
+from metercast.agent.readings.router import Message, Router
+from metercast.agent.readings.sparkplug import payload_class
+from tests.support.project import MONDAY_S, Project
+
+CONFIG = """
+[weather]
+topic = "weather"
+unit = "F"
+value = "v"
+time = "t"
+[[meters]]
+id = "counter"
+topic = "counter"
+reading = "counter"
+unit = "MWh"
+value = "v"
+time = "t"
+rollover = 65536
+resets = "daily"
+[[meters]]
+id = "power"
+topic = "power"
+reading = "power"
+unit = "W"
+[[meters]]
+id = "interval"
+topic = "interval"
+reading = "interval"
+interval = "1h"
+unit = "kW"
+value = "sum([to_number(v), `0`])"
+time = "t"
+when = "length(keys(@)) > `0`"
+[[meters]]
+id = "text"
+topic = "text"
+reading = "counter"
+unit = "Wh"
+pattern = '(\\S+)'
+decimal = ","
+net = true
+[[meters]]
+id = "spark"
+topic = "spBv1.0/g/NDATA/n"
+metric = "kW"
+reading = "power"
+unit = "kW"
+[meter.power]
+limit_kw = 5
+[[derived]]
+id = "sum"
+add = ["power", "interval"]
+[calendars.c]
+closures = ["2026-01-01"]
+[[exclude]]
+start = "2026-01-01"
+end = "2026-01-02"
+"""
+TOPICS = [
+    "counter",
+    "power",
+    "interval",
+    "text",
+    "weather",
+    "metercast/command",
+    "spBv1.0/g/NDATA/n",
+    "spBv1.0/g/NBIRTH/n",
+]
+
+numbers = st.one_of(st.floats(0, 1e4), st.floats(), st.integers())
+scalars = st.one_of(st.none(), st.booleans(), numbers, st.text(max_size=12), numbers.map(str))
+documents = st.recursive(
+    scalars,
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.dictionaries(st.sampled_from(["v", "t", "id", "exclude", "end", "accept"]), inner, max_size=3)
+    ),
+    max_leaves=4,
+)
+stamps = st.one_of(st.integers(-48, 48).map(lambda hours: MONDAY_S + 1800 * hours), scalars, st.datetimes().map(str))
+metrics = st.builds(
+    lambda name, hours, value: payload_class()(
+        metrics=[{"name": name, "alias": 1, "timestamp": 1000 * (MONDAY_S + 1800 * hours), "double_value": value}]
+    ).SerializeToString(),
+    st.sampled_from(["kW", ""]),
+    st.integers(0, 48),
+    st.floats(),
+)
+payloads = st.one_of(
+    st.fixed_dictionaries({"v": numbers | documents, "t": stamps}).map(json.dumps).map(str.encode),
+    documents.map(json.dumps).map(str.encode),
+    st.binary(max_size=30),
+    metrics,
+)
+
+
+def seeded(examples):
+    return settings(
+        max_examples=examples, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    )
+
+
+def try_payloads(examples):
+    """Each example is a day of messages, each sent to every rule, and then a cycle. Returns how many payloads there were."""
+    tried = []
+
+    @seeded(examples)
+    @given(st.lists(payloads, min_size=25, max_size=50))
+    def attempt(day):
+        with tempfile.TemporaryDirectory() as folder:
+            project = Project(Path(folder)).configure(CONFIG, mqtt="plain_topics = true")
+            config, faults = project.config, Faults()
+            messages = [
+                Message(topic, payload, MONDAY_S + 1800 * n) for n, payload in enumerate(day) for topic in TOPICS
+            ]
+            router, survey = Router(config), Survey("metercast", config.site.timezone)
+            with project.store() as store:
+                store.sql.execute("PRAGMA synchronous = OFF")
+                Recorder(store, config).commit([router.route(message) for message in messages])
+                snapshot, _ = SiteCycle(config, "default", faults).run(store, messages[-1].arrival_s + 120)
+            assert np.isfinite(snapshot.quantiles[list(snapshot.degraded)]).all()
+            assert not any(
+                b"null" in payload or b"nan" in payload for _, payload in retained_messages(config, snapshot)
+            )
+            assert not faults.counts["store"]
+            for message in messages:
+                survey.see(message)
+            parse_config({"site": {"timezone": "UTC"}} | tomllib.loads(survey.rules()), project.path)
+        tried.append(len(day))
+
+    with quiet():
+        attempt()
+    return sum(tried)
+
+
+def try_configs(examples):
+    """Each example is a good config with a few keys set to anything."""
+    good = tomllib.loads('[site]\ntimezone = "UTC"\n[mqtt]\n[http]\n[store]\n[training]\n' + CONFIG)
+    tables = {
+        (): schema.Config, ("site",): schema.Site, ("mqtt",): schema.Mqtt, ("http",): schema.Http, ("store",): schema.StoreSettings,
+        ("training",): schema.Training, ("weather",): schema.Weather, ("meters", 0): schema.Rule, ("meters", 2): schema.Rule,
+        ("meter", "power"): schema.Meter, ("derived", 0): schema.Derived, ("exclude", 0): schema.Exclusion,
+    }  # fmt: skip
+    keys = st.sampled_from([(path, key) for path, model in tables.items() for key in [*model.model_fields, "typo"]])
+    words = st.sampled_from(
+        [
+            "15m",
+            "kW",
+            "a/+/#",
+            "{2}",
+            "0 3 * * 9",
+            "* * * * */0",
+            "[::1]:80",
+            "a[",
+            "(",
+            "../x",
+            "~nobody/x",
+            "\0",
+            "a[::0]",
+            "²",
+        ]
+    )
+    tried = []
+
+    @seeded(examples)
+    @given(st.lists(st.tuples(keys, documents | words | st.dates()), min_size=1, max_size=2))
+    def attempt(changes):
+        document = copy.deepcopy(good)
+        for (path, key), value in sorted(changes, key=lambda change: -len(change[0][0])):
+            table = document
+            for step in path:
+                table = table[step]
+            table[key] = value
+        with contextlib.suppress(UserError):
+            config = parse_config(document, Path("config.toml"))
+            TrainingSchedule(config.training.schedule, config.site.timezone)
+            router = Router(config)
+            for topic in TOPICS:
+                router.route(Message(topic, b'{"v": 1, "a": [1], "t": %d}' % MONDAY_S, MONDAY_S))
+        tried.append(1)
+
+    with quiet():
+        attempt()
+    return len(tried)
+
+
+@contextlib.contextmanager
+def quiet():
+    logging.disable(logging.ERROR)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)

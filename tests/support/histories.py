@@ -1,0 +1,31 @@
+"""Simulated histories for the forecasters' tests."""
+
+from zoneinfo import ZoneInfo
+
+import numpy as np
+
+from metercast.agent.calendars.day_types import Calendar
+from metercast.agent.core.roster import Roster, SiteRecord
+from metercast.agent.demo.campus import BUILDINGS, Campus
+from metercast.agent.sitetime import SiteTime
+from tests.support.project import MONDAY
+
+
+def simulated_record(hours, meters=3, first_hour=MONDAY, zone="Europe/London", seed=0):
+    site_time = SiteTime(ZoneInfo(zone))
+    campus = Campus(site_time, first_hour, hours + 24, (BUILDINGS * meters)[:meters], seed)
+    weather = np.full((3, hours + 24), np.nan, np.float32)
+    weather[0] = campus.temperature
+    roster = Roster(
+        "default",
+        site_time,
+        [f"m{n}" for n in range(meters)],
+        ["electricity"] * meters,
+        [Calendar()],
+        np.zeros(meters, int),
+    )
+    return SiteRecord(roster, first_hour, campus.kwh.astype(np.float32), weather)
+
+
+def history_of(record):
+    return record.history_before(record.stop_hour + 24)
