@@ -32,7 +32,8 @@ def kills(arguments):
 
 def fuzz(arguments):
     print(
-        f"{generated.try_payloads(2600):,} payloads, each on {len(generated.TOPICS)} topics, and {generated.try_configs(20_000):,} configs"
+        f"{generated.try_payloads(2600):,} payloads, each on {len(generated.TOPICS)} topics, and "
+        f"{generated.try_configs(20_000):,} configs"
     )
 
 
@@ -80,10 +81,12 @@ def year(arguments, meters=200, hours=8760):
         stored = project.hours()["m0"]
         size = sum(file.stat().st_size for file in (project.folder / "state").iterdir())
         print(
-            f"{len(missed)} cycles missed; memory grew {growth:.1%} from the third month to the twelfth; the store has {size / meters / 1e6:.2f} MB a meter"
+            f"{len(missed)} cycles missed; memory grew {growth:.1%} from the third month to the twelfth; the store "
+            f"has {size / meters / 1e6:.2f} MB a meter"
         )
         print(
-            f"{(project.folder / 'log').read_text().count(': retraining')} retrainings; missed hours: {sorted(hour - start for hour in missed)[:20]}"
+            f"{(project.folder / 'log').read_text().count(': retraining')} retrainings; missed hours: "
+            f"{sorted(hour - start for hour in missed)[:20]}"
         )
         np.testing.assert_allclose(
             [stored[start + hour] for hour in range(hours)], kwh[0, 840 : 840 + hours], rtol=1e-5
@@ -117,7 +120,8 @@ def flood(arguments, seconds=60, meters=100):
             line for line in Path(f"/proc/{agent.pid}/status").read_text().splitlines() if line.startswith("VmHWM")
         )
         print(
-            f"{sent:,} sent while it took {taken:,.0f}; caught up in {time.monotonic() - ended_s:.0f} s; {' '.join(peak.split())}"
+            f"{sent:,} sent while it took {taken:,.0f}; caught up in {time.monotonic() - ended_s:.0f} s; "
+            f"{' '.join(peak.split())}"
         )
         assert sum(sum(hours.values()) for hours in project.hours().values()) == sent
         assert sent >= 10 * taken and agent.poll() is None

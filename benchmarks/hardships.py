@@ -49,9 +49,7 @@ def newly_installed(asked, backtest, days):
             kwh=record.kwh[rows][columns],
             weather=record.weather[columns],
         )
-        ((_, forecasts),) = replace(backtest, record=short).run(
-            origin, origin + 1, lambda _, count=len(rows): np.arange(count)
-        )
+        ((_, forecasts),) = replace(backtest, record=short).run(origin, origin + 1, {origin: np.arange(len(rows))}.get)
         batches += [forecasts._replace(rows=rows[forecasts.rows])] if forecasts else []
     return forecast_table(record, batches)
 

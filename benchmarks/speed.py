@@ -158,8 +158,10 @@ def cycling(meters):
             finally:
                 agent.kill()
         print(
-            f"{meters:,} meters: first forecasts after {first_s:.1f} s, a cycle in {metrics['metercast_cycle_seconds']:.2f} s, "
-            f"a scrape in {web['/metrics']:.2f} s, the fleet page in {web['/']:.2f} s, {metrics['metercast_process_resident_memory_bytes'] / 1e6:.0f} MB"
+            f"{meters:,} meters: first forecasts after {first_s:.1f} s, a cycle in "
+            f"{metrics['metercast_cycle_seconds']:.2f} s, "
+            f"a scrape in {web['/metrics']:.2f} s, the fleet page in {web['/']:.2f} s, "
+            f"{metrics['metercast_process_resident_memory_bytes'] / 1e6:.0f} MB"
         )
 
 

@@ -88,3 +88,29 @@ def test_the_demo_runs_from_a_wheel_built_of_what_the_dockerfile_copies(tmp_path
         sys.executable, "-m", "metercast", "demo", "--hours", "1", "--http-port", "0", "--mqtt-port", "0", **options
     )
     assert {"fleet.html", "page.js", "schema.sql"} <= {path.name for path in (tmp_path / "site").rglob("*")}
+
+
+def test_the_dashboard_draws_each_measured_hour_and_its_forecast_at_that_hour(tmp_path):
+    """Hour n has a load of n, which is exported during the next hour, and was forecast as 100 + n a day before."""
+    minutes = range(30 * 60)
+    series = {
+        'metercast_load_kwh{meter="a"}': [minute // 60 - 1 for minute in minutes],
+        'metercast_load_timestamp_seconds{meter="a"}': [3600 * (minute // 60 - 1) for minute in minutes],
+        'metercast_forecast_kwh{meter="a", lead="24"}': [100 + minute // 60 + 23 for minute in minutes],
+        'metercast_drift_score{meter="a"}': [0 for _ in minutes],
+    }
+    panels = json.loads((DEPLOY / "grafana/dashboards/meter.json").read_text())["panels"]
+    queries = {
+        target["legendFormat"]: target["expr"].replace("$meter", "a") for panel in panels for target in panel["targets"]
+    }
+    case = {
+        "interval": "1m",
+        "input_series": [{"series": name, "values": " ".join(map(str, values))} for name, values in series.items()],
+        "alert_rule_test": [{"eval_time": "29h", "alertname": "none"}],  # promtool loads samples up to its last test
+        "promql_expr_test": [
+            {"expr": queries[name], "eval_time": "26h30m", "exp_samples": [{"labels": '{meter="a"}', "value": value}]}
+            for name, value in (("Measured", 26), ("Forecast a day before", 126))
+        ],
+    }
+    (tmp_path / "test.yml").write_text(yaml.dump({"tests": [case]}))
+    run(require("promtool"), "test", "rules", tmp_path / "test.yml")

@@ -59,7 +59,7 @@ def next_values(series: Floats) -> tuple[Floats, Floats]:
         part = shape[start : start + _ROWS_PER_PRODUCT]
         innovations = (part @ whitening).reshape(len(part), DAYS, -1)
         best[start : start + _ROWS_PER_PRODUCT] = np.einsum("sdf,sdf->sf", innovations, innovations).argmin(axis=1)
-    return mean + (centred * predictors[best]).sum(axis=1), mean + centred @ line
+    return mean + (centred * predictors[best]).sum(axis=1), mean + (centred * line).sum(axis=1)
 
 
 @cache

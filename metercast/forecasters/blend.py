@@ -20,7 +20,10 @@ class Blend:
 
     def __init__(self, meters: int, models: int) -> None:
         shape = (meters, len(LEAD_BAND_STARTS), models - 1)
-        self.state = {"blend_gain": np.zeros(shape, np.float32), "blend_gain_squared": np.zeros(shape, np.float64)}
+        self.state: dict[str, np.ndarray] = {
+            "blend_gain": np.zeros(shape, np.float32),
+            "blend_gain_squared": np.zeros(shape, np.float64),
+        }
 
     def weights(self, rows: Ints, medians: Floats) -> Floats:
         """[rows, 24, models] for `medians` of that shape. Models are in order of trust; a NaN one gets nothing."""

@@ -124,7 +124,7 @@ def seeded(examples):
 
 
 def try_payloads(examples):
-    """Each example is a day of messages, each sent to every rule, and then a cycle. Returns how many payloads there were."""
+    """Each example is a day of messages, each sent to every rule, and then a cycle. Returns the payloads' count."""
     tried = []
 
     @seeded(examples)
@@ -160,10 +160,19 @@ def try_configs(examples):
     """Each example is a good config with a few keys set to anything."""
     good = tomllib.loads('[site]\ntimezone = "UTC"\n[mqtt]\n[http]\n[store]\n[training]\n' + CONFIG)
     tables = {
-        (): schema.Config, ("site",): schema.Site, ("mqtt",): schema.Mqtt, ("http",): schema.Http, ("store",): schema.StoreSettings,
-        ("training",): schema.Training, ("weather",): schema.Weather, ("meters", 0): schema.Rule, ("meters", 2): schema.Rule,
-        ("meter", "power"): schema.Meter, ("derived", 0): schema.Derived, ("exclude", 0): schema.Exclusion,
-    }  # fmt: skip
+        (): schema.Config,
+        ("site",): schema.Site,
+        ("mqtt",): schema.Mqtt,
+        ("http",): schema.Http,
+        ("store",): schema.StoreSettings,
+        ("training",): schema.Training,
+        ("weather",): schema.Weather,
+        ("meters", 0): schema.Rule,
+        ("meters", 2): schema.Rule,
+        ("meter", "power"): schema.Meter,
+        ("derived", 0): schema.Derived,
+        ("exclude", 0): schema.Exclusion,
+    }
     keys = st.sampled_from([(path, key) for path, model in tables.items() for key in [*model.model_fields, "typo"]])
     words = st.sampled_from(
         [

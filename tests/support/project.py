@@ -63,7 +63,8 @@ class Project:
     def configure(self, text="", timezone="UTC", site="", broker=None, mqtt=""):
         mqtt = f"port = {broker.port if broker else free_port()}\n{mqtt}"
         self.path.write_text(
-            f'[site]\ntimezone = "{timezone}"\n{site}\n[mqtt]\n{mqtt}\n[http]\nlisten = "127.0.0.1:{self.http_port}"\n{text}',
+            f'[site]\ntimezone = "{timezone}"\n{site}\n[mqtt]\n{mqtt}\n[http]\nlisten = "127.0.0.1:{self.http_port}"\n'
+            f"{text}",
             "utf-8",
         )
         return self

@@ -28,7 +28,7 @@ def require(program):
 
 
 def wait_until(condition, timeout_s=60):
-    deadline = time.monotonic() + min(timeout_s, float(os.environ.get("W", 999)))
+    deadline = time.monotonic() + timeout_s
     while not (result := condition()):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.03)
@@ -46,7 +46,10 @@ class Mosquitto:
     def __init__(self, folder, extra="allow_anonymous true"):
         self.port, self.folder, self._clients = free_port(), folder, []
         shipped = (ROOT / "deploy/mosquitto/metercast.conf").read_text()
-        own = f"user {getpass.getuser()}\npersistence_location {folder}/\n{shipped}\nset_tcp_nodelay true\nlistener {self.port} 127.0.0.1\n{extra}\n"
+        own = (
+            f"user {getpass.getuser()}\npersistence_location {folder}/\n{shipped}\nset_tcp_nodelay true\nlistener "
+            f"{self.port} 127.0.0.1\n{extra}\n"
+        )
         (folder / "mosquitto.conf").write_text(own)
 
     def start(self):

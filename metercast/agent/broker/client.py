@@ -39,7 +39,7 @@ def make_client(settings: Mqtt, client_id: str, *, version_5: bool, lasting: boo
     if settings.uses_tls:
         client.tls_set_context(_tls_context(settings))
     if version_5 and lasting:
-        properties = Properties(PacketTypes.CONNECT)  # type: ignore[no-untyped-call]
+        properties = Properties(PacketTypes.CONNECT)
         properties.SessionExpiryInterval, properties.ReceiveMaximum = _SESSION_EXPIRY_S, _MESSAGES_IN_FLIGHT
         client.connect_async(*settings.address, _KEEPALIVE_S, clean_start=False, properties=properties)
     else:

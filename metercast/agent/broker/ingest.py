@@ -85,7 +85,7 @@ class Ingest:
         self._clock_jumps += 1
 
     def _receive(self, message: MQTTMessage | None, receipt: Receipt, in_backlog: bool) -> None:
-        contents = message and self._decode(message, in_backlog)
+        contents = self._decode(message, in_backlog) if message else None
         while self._taken - self._done > MOST_WAITING and not self._stopping.is_set():
             if self.failing_since_s is not None and not receipt[2]:
                 # Nobody holds a QoS 0 message for us, and waiting would stop the forecasts too.
@@ -104,7 +104,7 @@ class Ingest:
             untimely = "clock_jump"
         try:
             contents = self._router.route(
-                Message(message.topic, message.payload, now_s, bool(message.retain), untimely, self._jumped_s)
+                Message(message.topic, bytes(message.payload), now_s, bool(message.retain), untimely, self._jumped_s)
             )
         except Exception:  # it would end paho's thread, and the same message would come back after each restart
             if not self.rejections["unreadable"]:

@@ -25,7 +25,7 @@ def listen(settings: Mqtt, filters: list[str], seconds: float, on_message: Calla
         refused.extend(asked[message_id] for reason in reasons if reason.is_failure)
 
     def received(client: Client, _: Any, message: MQTTMessage) -> None:
-        on_message(Message(message.topic, message.payload, time.time(), bool(message.retain)), message.qos)
+        on_message(Message(message.topic, bytes(message.payload), time.time(), bool(message.retain)), message.qos)
 
     client.on_subscribe, client.on_message = subscribed, received
     deadline = time.monotonic() + seconds
@@ -58,6 +58,7 @@ def _connect(settings: Mqtt, *, version_5: bool) -> Client:
     if not answers or answers[0].is_failure:
         reason = answers[0] if answers else "no answer"
         raise UserError(
-            f"The broker at {where(settings)} refused the connection: {reason}. Check [mqtt] username, password_file and tls."
+            f"The broker at {where(settings)} refused the connection: {reason}. Check [mqtt] username, password_file "
+            "and tls."
         )
     return client

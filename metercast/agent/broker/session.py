@@ -160,7 +160,7 @@ class Session:
     def _received(self, client: Client, _: Any, message: MQTTMessage) -> None:
         receipt = self.connections, message.mid, message.qos
         if message._topic == self._marker_topic.encode():
-            self._backlog.marker_returned(message.payload)
+            self._backlog.marker_returned(bytes(message.payload))
             self._on_message(None, receipt, False)
         else:
             self._on_message(message, receipt, self._backlog.heard())

@@ -35,7 +35,8 @@ def load_calendars(config: Config, site: str) -> dict[str | None, Calendar]:
                 public_holidays(country, region)
         except NotImplementedError as error:
             raise UserError(
-                f'No public holidays are known for this country or region: {error}. Use ISO codes, like country = "DE" and region = "BY".'
+                f"No public holidays are known for this country or region: {error}. Use ISO codes, like country = "
+                '"DE" and region = "BY".'
             ) from None
     calendars[None] = calendars[settings.calendar]
     return calendars

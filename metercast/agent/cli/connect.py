@@ -102,7 +102,8 @@ def check(seconds: SecondsOption = 10, config: ConfigOption = DEFAULT_CONFIG) ->
             print(f"Rejected {count}: {reason}")
         if at_qos_0 := sum(found.at_qos_0 for found in report.meters.values()):
             print(
-                f"Warning: {at_qos_0} of them arrive at QoS 0, so what they send while metercast is down is lost. Publish at QoS 1."
+                f"Warning: {at_qos_0} of them arrive at QoS 0, so what they send while metercast is down is lost. "
+                "Publish at QoS 1."
             )
     for site, hour in heard.weather.items():
         print(

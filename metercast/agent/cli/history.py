@@ -182,14 +182,16 @@ def replay(file: Annotated[Path, typer.Argument(metavar="FILE")], config: Config
         summary = feed(lines, store, settings)
     if not summary.messages:
         raise UserError(
-            f"{file} holds no messages. Make it with mosquitto_sub -F %j, which writes a line of JSON with tst, topic and payload."
+            f"{file} holds no messages. Make it with mosquitto_sub -F %j, which writes a line of JSON with tst, topic "
+            "and payload."
         )
     print(f"{summary.messages:,} messages gave {summary.readings:,} readings of {len(summary.meters):,} meters.")
     for reason, count in summary.rejections.most_common():
         print(f"Rejected {count:,}: {reason}")
     if summary.unreadable_lines:
         print(
-            f"Skipped {len(summary.unreadable_lines):,} lines that are not messages (first: line {summary.unreadable_lines[0]})."
+            f"Skipped {len(summary.unreadable_lines):,} lines that are not messages (first: line "
+            f"{summary.unreadable_lines[0]})."
         )
 
 
@@ -206,7 +208,6 @@ def export(
     from metercast.agent.files.export import HEADER, CsvLines
     from metercast.agent.store.database import FILE_NAME
 
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     if not ((folder := read_config(config).store.path) / FILE_NAME).exists() and not meter:
         print(f"There is no store at {folder} yet.", file=sys.stderr)
         sys.stdout.write(HEADER)

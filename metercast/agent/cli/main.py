@@ -42,6 +42,7 @@ def _options(
 def main() -> None:
     # Before numpy loads: its threads would only fight torch's, and the host's other work, for the cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app(prog_name="metercast")
     except UserError as error:

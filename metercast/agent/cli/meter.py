@@ -94,7 +94,8 @@ def merge(
             (np.isfinite(existing + hours.kwh) & ~np.isclose(existing, hours.kwh, rtol=0.01, atol=1e-3)).sum()
         ):
             raise UserError(
-                f"The two disagree on {conflicts:,} hours, and merging would lose one side. First blank those hours in one of them."
+                f"The two disagree on {conflicts:,} hours, and merging would lose one side. First blank those hours "
+                "in one of them."
             )
         missing = np.isnan(existing) & np.isfinite(hours.kwh)
         meters.write_hours(store, kept.key, hours, missing)
@@ -115,7 +116,8 @@ def delete(
         found = meters.require_meter(store, meter)
         if not yes:
             raise UserError(
-                f"This deletes {len(meters.read_hours(store, found.key).kwh):,} hours of {meter!r} for good. Add --yes to go ahead."
+                f"This deletes {len(meters.read_hours(store, found.key).kwh):,} hours of {meter!r} for good. Add "
+                "--yes to go ahead."
             )
         meters.delete_meter(store, found)
     print(f"Deleted {meter}. To keep a rule from making it again, set ignore = true under its [meter.ID].")

@@ -61,7 +61,8 @@ def forecast(
             ]
     if not found:
         raise UserError(
-            f"{repr(meter) + ' has no' if meter else 'No meter has a'} known hour in the last 14 days. Import newer history."
+            f"{repr(meter) + ' has no' if meter else 'No meter has a'} known hour in the last 14 days. Import newer "
+            "history."
         )
     forecasts = [payload for payload, _ in found]
     if plot:
@@ -187,7 +188,8 @@ def _print_scores(boards: list["Scoreboard"]) -> None:
 
     scores, styles = pooled_scores(boards), (".3f", ".1%", "+.3f", ".1%", ".1%")
     print(
-        f"Medians over {np.isfinite(scores.mae_kwh[0]).sum()} meters. Skill is the share of last week's values' error that is avoided."
+        f"Medians over {np.isfinite(scores.mae_kwh[0]).sum()} meters. Skill is the share of last week's values' error "
+        "that is avoided."
     )
     rows = [
         (model, *(typical(score[n], style) for score, style in zip(scores, styles, strict=True)))

@@ -1,6 +1,7 @@
 """Every key of config.toml. docs/configuration.md explains them."""
 
 import re
+from collections.abc import Sequence
 from datetime import date, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -239,7 +240,7 @@ class Config(Section):
     sites: dict[str, Site] = {}
     mqtt: Mqtt = Field(default_factory=Mqtt)
     http: Http = Field(default_factory=Http)
-    store: StoreSettings = Field(default={}, validate_default=True)  # type: ignore[assignment]
+    store: StoreSettings = Field(default={}, validate_default=True)
     training: Training = Field(default_factory=Training)
     weather: Weather | None = None
     meters: list[Rule] = []
@@ -270,7 +271,7 @@ class Config(Section):
         if DEFAULT_SITE in self.sites:
             raise ValueError(f"[sites.{DEFAULT_SITE}] is the name of [site]; choose another")
         owners: dict[str, str] = {}
-        tables: dict[str, list[Rule] | list[Derived]] = {"meters": self.meters, "derived": self.derived}
+        tables: dict[str, Sequence[Rule | Derived]] = {"meters": self.meters, "derived": self.derived}
         for table, entries in tables.items():
             for number, entry in enumerate(entries, 1):
                 place = f"[[{table}]] number {number}"

@@ -64,5 +64,5 @@ def read_origins(path: Path, records: list[SiteRecord]) -> dict[str, dict[int, I
         hours = (times_s[rows.index] - record.roster.time.phase_s) / HOUR_S
         if len(bad := hours[(hours % 1 != 0) | (hours <= record.first_hour) | (hours > record.stop_hour)]):
             raise UserError(f"--origins: {pairs['origin'][bad.index[0]]} is not the start of an hour within the data.")
-        asked[record.roster.site] = {int(hour): np.array(part) for hour, part in rows.groupby(hours.astype(int))}  # type: ignore[call-overload]
+        asked[record.roster.site] = {int(hour): np.array(part) for hour, part in rows.groupby(hours.astype(int))}
     return asked

@@ -18,11 +18,13 @@ class Catalogue:
         for meter in stored:
             if meter.site not in phases_s:
                 raise UserError(
-                    f"The store has {meter.id!r} at the site {meter.site!r}. Put [sites.{meter.site}] back in the config."
+                    f"The store has {meter.id!r} at the site {meter.site!r}. Put [sites.{meter.site}] back in the "
+                    "config."
                 )
             if meter.phase_s != phases_s[meter.site]:
                 raise UserError(
-                    f"The hours of {meter.id!r} start at {meter.phase_s // 60} minutes past the UTC hour, and those of its site's "
+                    f"The hours of {meter.id!r} start at {meter.phase_s // 60} minutes past the UTC hour, and those "
+                    "of its site's "
                     "timezone don't. Restore the timezone, or delete the meter and import it again."
                 )
         self.stored = {meter.id: meter for meter in stored}

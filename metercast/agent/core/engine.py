@@ -43,7 +43,7 @@ class Engine:
         if not len(rows):
             return Tick(None, drifts)
         forecasts = ensemble.forecast(window.history, rows, window.origin, window.has_been_negative[rows])
-        forecasts = forecasts.where(np.isfinite(forecasts.blend).all(axis=(1, 2)))
+        forecasts = forecasts.where(np.isfinite(forecasts.blend.sum(axis=(1, 2))))
         if everyone:
             ensemble.remember(forecasts)
         return Tick(forecasts, drifts)

@@ -47,7 +47,9 @@ class ServingNetwork:
         version = learning.serving_version(store, self._site)
         if version != self.version:
             network = load_version(store, self._site, version, self._faults)
-            self._forecaster = network and TcnBigruAttention(network, choose_device(self._device), self._report_cuda)
+            self._forecaster = (
+                TcnBigruAttention(network, choose_device(self._device), self._report_cuda) if network else None
+            )
             self.version = version
         return self._forecaster
 

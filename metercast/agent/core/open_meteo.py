@@ -28,7 +28,7 @@ class OpenMeteoClient:
         self._site, self._time = site, site_time
         self._key = read_secret(settings.key_file, "METERCAST_OPEN_METEO_KEY")
         self._url = settings.url or (_CUSTOMER_URL if self._key else _FREE_URL)
-        self._query: dict[str, str | float] = {
+        self._query: dict[str, Any] = {
             "latitude": settings.latitude,
             "longitude": settings.longitude,
             "hourly": ",".join(_VARIABLES),

@@ -57,7 +57,10 @@ def retrain(store: Store, config: Config, site: str, now_s: float, on_step: Call
     verdict = (
         "It serves from the next cycle." if candidate.wins else "That is no clear win, so the serving network stays."
     )
-    return f"Version {version} has {candidate.mae_ratio:.3f} of the serving network's error on the last {HELD_OUT_DAYS} days. {verdict}"
+    return (
+        f"Version {version} has {candidate.mae_ratio:.3f} of the serving network's error on the last {HELD_OUT_DAYS} "
+        f"days. {verdict}"
+    )
 
 
 def _retrain_in_child(config: Config, site: str, now_s: float) -> None:

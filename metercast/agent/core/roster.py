@@ -52,8 +52,8 @@ class Roster:
 
     def hide_excluded(self, history: History, start: int) -> None:
         for rows, first, stop in self.exclusions:
-            first = max(first, start, history.first_hour)
-            history.kwh[rows, first - history.first_hour : max(stop - history.first_hour, 0)] = np.nan
+            columns = np.maximum([max(first, start) - history.first_hour, stop - history.first_hour], 0)
+            history.kwh[rows, columns[0] : columns[1]] = np.nan
 
 
 def make_roster(

@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from apscheduler.schedulers.background import BackgroundScheduler
 from filelock import Timeout
@@ -126,9 +127,7 @@ class Service:
 
     def _schedule_jobs(self) -> None:
         for site, cycle in self._cycles.items():
-            self._hourly(
-                f"cycle {site}", lambda site=site: self.run_cycle(site), cycle.stored.time.phase_s + CYCLE_DELAY_S
-            )  # type: ignore[misc]
+            self._hourly(f"cycle {site}", partial(self.run_cycle, site), cycle.stored.time.phase_s + CYCLE_DELAY_S)
         self._hourly("weather", self._fetch_weather, -_WEATHER_LEAD_S)
         for site in self._cycles:
             self.run_cycle(site)

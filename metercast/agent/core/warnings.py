@@ -172,7 +172,7 @@ class Warnings:
                 np.where(ahead[:, None], snapshot.quantiles, np.nan),
             ),
         ):
-            chance, lead = chance_of_passing(quantiles, level_kw / ratios)
+            chance, lead = chance_of_passing(quantiles, (level_kw / ratios).astype(np.float32))
             snapshot.peak_chance[kind] = np.where(np.isnan(level_kw + snapshot.quantiles[:, 0, 0]), np.nan, chance)
             for row, event in self._open_of(kind):
                 if chance[row] < _CLEAR_AT_CHANCE:
@@ -181,7 +181,8 @@ class Warnings:
                 hour = snapshot.origin + int(lead[row])
                 basis = "hourly mean" if np.isnan(demand_ratios[row]) else f"{self._demand_interval[:-1]}-minute demand"
                 message = (
-                    f"There is a {min(chance[row], 0.99):.0%} chance that the {basis} passes {what}, {level_kw[row]:,.1f} kW, "
+                    f"There is a {min(chance[row], 0.99):.0%} chance that the {basis} passes {what}, "
+                    f"{level_kw[row]:,.1f} kW, "
                     f"within 24 hours, most likely at {snapshot.time.in_words(hour)}."
                 )
                 details = {

@@ -91,5 +91,5 @@ class Window:
             late = missing[:, -_LATE_PART_HOURS:] | (
                 np.arange(-_LATE_PART_HOURS, 0) + self.origin >= self.estimated_from[parts, None]
             )
-            self.estimated_from[row] = self.origin - np.logical_and.accumulate(late.any(axis=0)[::-1]).sum()
+            self.estimated_from[row] = self.origin - np.logical_and.accumulate(late[:, ::-1].any(axis=0)).sum()
             self.estimated_parts[row] = parts[missing[:, -1]]

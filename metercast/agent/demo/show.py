@@ -74,7 +74,8 @@ def run_demo(
         )
         console.print(f"Subscribe    mosquitto_sub -p {mqtt_port} -v -t 'metercast/+/forecast' -t 'metercast/+/event'")
         console.print(
-            f"An hour takes {HOUR_S / speed:.2g} s. After a day, a fault raises the chemistry building's use. Ctrl-C stops.\n"
+            f"An hour takes {HOUR_S / speed:.2g} s. After a day, a fault raises the chemistry building's use. Ctrl-C "
+            "stops.\n"
         )
         display = _Display(console, campus, site_time)
         end_s = site_time.start_s(start + min(hours or _LONGEST_HOURS, _LONGEST_HOURS))
@@ -122,7 +123,7 @@ def _store_history(config: Config, campus: Campus, site_time: SiteTime) -> None:
 
 
 class _Bems:
-    """Plays the building management system: it publishes counters and a weather forecast, and subscribes to the agent."""
+    """Plays the BEMS: it publishes counters and a weather forecast, and subscribes to the agent."""
 
     def __init__(self, campus: Campus, site_time: SiteTime, port: int, start: int) -> None:
         self._campus, self._time, self._port = campus, site_time, port
@@ -181,7 +182,8 @@ class _Display:
             earlier, self._forecasts[meter] = self._forecasts.get(meter), payload
             if not earlier:
                 self._console.print(
-                    f"First forecast for {meter:<10} {_outline(payload['kwh'])} {sum(payload['kwh']):,.0f} kWh in {LEADS} hours"
+                    f"First forecast for {meter:<10} {_outline(payload['kwh'])} {sum(payload['kwh']):,.0f} kWh in "
+                    f"{LEADS} hours"
                 )
                 self.has_begun = True
             elif earlier["origin"] != payload["origin"]:

@@ -30,9 +30,10 @@ _ENERGY_WORDS = {
 }
 _POWER_WORDS = {"power", "demand", "load", "watts", "currently", "apower", "leistung"}
 _OTHER_QUANTITIES = {
-    "voltage", "volts", "current", "amps", "temperature", "temp", "humidity", "pressure", "frequency", "freq", "factor", "pf",
-    "rssi", "linkquality", "battery", "uptime", "reactive", "apparent", "kvar", "kvarh", "kva", "kvah", "aprt", "id", "cnt",
-    "seq", "port", "nanos", "flags", "version", "heap", "signal", "ts", "timestamp", "seconds", "t", "time", "changed", "updated",
+    "voltage", "volts", "current", "amps", "temperature", "temp", "humidity", "pressure", "frequency", "freq",
+    "factor", "pf", "rssi", "linkquality", "battery", "uptime", "reactive", "apparent", "kvar", "kvarh", "kva",
+    "kvah", "aprt", "id", "cnt", "seq", "port", "nanos", "flags", "version", "heap", "signal", "ts", "timestamp",
+    "seconds", "t", "time", "changed", "updated",
 }  # fmt: skip
 _LESSER_REGISTERS = {
     "returned",
@@ -51,6 +52,7 @@ _LESSER_REGISTERS = {
     "max",
     "min",
 }
+_EMPTY_WORDS = {"value", "values", "v", "double", "integer", "present", "payload", "state"}
 _GOOD_QUALITY = {"good", "ok", "{ok}", "valid"}
 # What the makers document, by the end of "topic field".
 _KNOWN_UNITS = {
@@ -214,28 +216,24 @@ def _unit_named(names: list[str]) -> Unit | None:
 
 def _score(topic: str, path: str, values: list[float], context: list[str], announced: dict[str, Unit]) -> float:
     """How much a field looks like a building's energy. A counter beats power, since it survives gaps."""
-    own = [
-        word
-        for word in words(path)
-        if word not in ("value", "values", "v", "double", "integer", "present", "payload", "state")
-    ]
-    own = [word for word in own if word != "id"] if "[?" in path else own
+    own = [word for word in words(path) if word not in _EMPTY_WORDS and not (word == "id" and "[?" in path)]
     names = own or words(topic)[-3:] + context
     unit = announced.get(path) or _unit_named(names)
-    if (not unit and set(names[-2:] if own else words(topic)[-2:]) & _OTHER_QUANTITIES) or set(names) & {
-        "reactive",
-        "apparent",
-    }:
+    subject = set((own or words(topic))[-2:])
+    if (not unit and subject & _OTHER_QUANTITIES) or set(names) & {"reactive", "apparent"}:
         return 0
     is_energy = not unit.is_power if unit else bool(set(names) & _ENERGY_WORDS) and not set(names) & _POWER_WORDS
-    named = (
-        4 * bool(unit)
-        + 3 * is_energy
-        + 2 * bool(set(names) & (_POWER_WORDS | _ENERGY_WORDS))
-        + 0.5 * ("total" in names)
+    clues = (
+        (8, path in announced),
+        (4, unit),
+        (3, is_energy),
+        (2, set(names) & (_POWER_WORDS | _ENERGY_WORDS)),
+        (2.5, _rises(values) and len(values) > 2),
+        (0.5, "total" in names),
+        (0.5, "[]" in path and not own),  # samples of one quantity that nothing names
     )
-    lesser = 3 * bool(set(own) & _LESSER_REGISTERS)
-    return named + 2.5 * (_rises(values) and len(values) > 2) + 8 * (path in announced) - lesser * (named > lesser)
+    score = sum(weight for weight, holds in clues if holds)
+    return score - 3 if score > 3 and set(own) & _LESSER_REGISTERS else score
 
 
 def _meaning(
@@ -248,9 +246,10 @@ def _meaning(
     stamp: str | None,
 ) -> tuple[dict[str, Any], bool]:
     known = next((unit for pattern, unit in _KNOWN_UNITS.items() if re.search(pattern, f"{topic} {path}")), None)
-    unit = announced.get(path) or (known and find_unit(known[0])) or _unit_named(words(topic) + context + words(path))
+    stated = announced.get(path) or (known and find_unit(known[0])) or _unit_named(words(topic) + words(path))
+    unit = stated or _unit_named(context)
     names = set(words(path) if set(words(path)) & (_POWER_WORDS | _ENERGY_WORDS) else words(topic))
-    is_power = unit.is_power if unit else bool(names & _POWER_WORDS)
+    is_power = unit.is_power if unit else bool(names & _POWER_WORDS) or not (names & _ENERGY_WORDS or _rises(values))
     keys: dict[str, Any] = {
         "reading": "power" if is_power else "counter",
         "unit": unit.name if unit else "W" if is_power else "kWh",
@@ -266,4 +265,4 @@ def _meaning(
         elif steps_s:
             keys |= {"reading": "interval", "interval": f"{max(round(steps_s[len(steps_s) // 2] / 60), 1)}m"}
             keys |= {"stamp": "start"} if set(words(stamp or "")) & {"start", "from", "begin"} else {}
-    return keys, not unit or unit.needs_heat_content
+    return keys, not stated or stated.needs_heat_content

@@ -1,9 +1,11 @@
 """Import history: compute every hour first, then commit once."""
 
 import csv
+import unicodedata
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -72,7 +74,7 @@ def read_meter_files(
     for path in paths:
         reader = TableReader(path, options, imported.account)
         source = _source_for(reader, meaning)
-        named = reader.read(lambda share, path=path: on_progress(path, share))  # type: ignore[misc]
+        named = reader.read(partial(on_progress, path))
         _check_units(reader, meaning.unit)
         unused_ids -= {name.casefold() for name in named}
         for name in list(named):
@@ -85,6 +87,8 @@ def read_meter_files(
         raise UserError(
             f"--map names {min(unused_ids)!r}, which is not in the file. It has {', '.join(list(series)[:20])}."
         )
+    if meaning.source:  # an export's ids are exact
+        _join_spellings(series)
     site_time = config.all_sites[meaning.site or DEFAULT_SITE].time
     for meter in list(series):
         times_s, values = (np.concatenate(part) for part in zip(*series.pop(meter), strict=True))
@@ -115,12 +119,24 @@ def read_meter_files(
     return imported
 
 
+def _join_spellings(series: dict[str, list[tuple[Doubles, Doubles]]]) -> None:
+    """Ids that differ only in letter case and never share a stamp are one meter, under its commonest spelling."""
+    commonest: dict[str, str] = {}
+    for meter in sorted(series, key=lambda meter: -sum(len(times_s) for times_s, _ in series[meter])):
+        usual = commonest.setdefault(unicodedata.normalize("NFKC", meter).casefold(), meter)
+        if usual != meter and not any(
+            np.isin(ours, theirs).any() for ours, _ in series[meter] for theirs, _ in series[usual]
+        ):
+            series[usual] += series.pop(meter)
+
+
 def _source_for(reader: TableReader, meaning: Meaning) -> Source:
     if not meaning.source:
         if reader.layout.is_export:
             return EXPORT_SOURCE
         raise UserError(
-            f"{reader.path}: say what the values are, as in --reading interval --unit kWh. The readings are counter, power and interval."
+            f"{reader.path}: say what the values are, as in --reading interval --unit kWh. The readings are counter, "
+            "power and interval."
         )
     if reader.layout.row_a_day and meaning.source.reading != "counter":
         return meaning.source._replace(reading="interval", interval_s=DAY_S / len(reader.layout.values), stamp="start")
@@ -145,7 +161,7 @@ def _meter_id(path: Path, name: str, ids: dict[str, str]) -> str:
         else name
     )
     name = name.replace("\r", "").replace("\n", " ")
-    meter = ids.get(name.casefold(), name)
+    meter = unicodedata.normalize("NFC", ids.get(name.casefold(), name))
     if fault := meter_id_fault(meter):
         raise UserError(f"{path}: the meter id {meter[:80]!r} {fault}. Give it another with --map.")
     return meter
@@ -173,7 +189,8 @@ def _check_conflicts(meter: str, times_s: Doubles, values: Doubles, account: Acc
     conflicts = int((repeats & (np.diff(values[known][order]) != 0)).sum())
     if conflicts > max(_CONFLICTS_TOLERATED * len(order), 4 if len(order) > 24 else 0):
         raise UserError(
-            f"{meter!r} has {conflicts:,} readings that share a time with a different one. If the rows are of several meters or "
+            f"{meter!r} has {conflicts:,} readings that share a time with a different one. If the rows are of several "
+            "meters or "
             "registers, add --meter-column or --where; if the time of day has its own column, give --time twice."
         )
     account.add("repeats another", int(repeats.sum()) - conflicts, meter)
@@ -182,7 +199,7 @@ def _check_conflicts(meter: str, times_s: Doubles, values: Doubles, account: Acc
 
 def read_id_map(entries: list[str]) -> dict[str, str]:
     """From NAME=ID entries, and CSV files of names and ids."""
-    ids = {}
+    ids: dict[str, str] = {}
     for entry in entries:
         if "=" in entry and not Path(entry).is_file():
             rows = [entry.rsplit("=", 1)]
@@ -236,11 +253,13 @@ def read_dataset_folder(folder: Path, site: str | None, config: Config) -> Impor
         name = roster.site if roster.site in config.sites and not site else site or DEFAULT_SITE
         if name != roster.site and len(dataset) > 1:
             raise UserError(
-                f"{folder} has several sites. Add [sites.{roster.site}] with its timezone to the config, and likewise the others."
+                f"{folder} has several sites. Add [sites.{roster.site}] with its timezone to the config, and likewise "
+                "the others."
             )
         if config.all_sites[name].time.phase_s != roster.time.phase_s:
             raise UserError(
-                f"{folder} is in {roster.time.zone.key}, whose hours don't line up with the site's. Correct the site's timezone."
+                f"{folder} is in {roster.time.zone.key}, whose hours don't line up with the site's. Correct the "
+                "site's timezone."
             )
         for meter, kind, kwh in zip(roster.ids, roster.kinds, part.kwh, strict=True):
             imported.meters.append(

@@ -73,7 +73,7 @@ def find_layout(head: list[list[str]], options: TableOptions) -> Layout:
         return Layout(header, first_data_row, [column("time")], [column("kwh")], column("meter"), where, is_export=True)
 
     rows = head[first_data_row:]
-    time = [column(name) for name in options.time] or _default_time_columns(rows, header)
+    time = [column(name) for name in options.time] or _default_time_columns(rows)
     meter_column = column(options.meter_column) if options.meter_column else None
     if len(options.value) == 1 and ".." in options.value[0] and _folded(options.value[0]) not in names:
         first, last = (column(name.strip()) for name in options.value[0].split("..", 1))
@@ -104,9 +104,12 @@ def _pattern(text: str) -> re.Pattern[str]:
         raise BadLayout(f"--where: {text!r} is not a regular expression: {error}") from None
 
 
-def _default_time_columns(rows: list[list[str]], header: list[str]) -> list[int]:
-    """The first column, unless it is an empty margin or row numbers; with the next if that is a time of day."""
-    first = next((index for index, cell in enumerate(rows[0]) if header[index] or looks_like_date(cell)), 0)
+def _default_time_columns(rows: list[list[str]]) -> list[int]:
+    """The first column with a date, and the next if that is a time of day. A bare number counts only in the first."""
+    dated = (
+        index for index, cell in enumerate(rows[0]) if looks_like_date(cell) and not (index and NUMBER.fullmatch(cell))
+    )
+    first = next(dated, 0)
     return [first, first + 1] if _TIME_OF_DAY.fullmatch("".join(rows[0][first + 1 : first + 2])) else [first]
 
 
@@ -137,13 +140,16 @@ def _find_header(head: list[list[str]], options: TableOptions) -> tuple[int | No
         index for index in filled if index < best[0] and sum(map(bool, head[index])) >= min(2, len(head[best[0]]) - 1)
     ]
     # A row of units, or a first row whose stamp is spoilt, may lie between the header and the data.
-    while len(above) > 1 and all(
-        find_unit(cell.strip("[]()")) or NUMBER.fullmatch(cell) for cell in head[above[-1]][1:] if cell
-    ):
+    while len(above) > 1 and not any(map(_could_name_a_meter, head[above[-1]][1:])):
         if sum(map(bool, head[above[-2]])) < sum(map(bool, head[above[-1]])):
             break
         above.pop()
     return above[-1] if above else None, best[0]
+
+
+def _could_name_a_meter(cell: str) -> bool:
+    text = cell.strip("[]() ")
+    return any(map(str.isalpha, text)) and not (find_unit(text) or NUMBER.fullmatch(text) or text[0] == "°")
 
 
 def _is_data(row: list[str], column: int) -> bool:

@@ -32,8 +32,7 @@ def is_numeric(column: pa.Array) -> bool:
 
 def _tidy(cells: pa.Array) -> tuple[pa.Array, set[str]]:
     """Leave digits, a leading sign, points and commas. Also returns the units that followed them."""
-    text = pc.replace_substring_regex(as_text(cells), r"^=\"(.*)\"$|^'", r"\1")
-    text = pc.replace_substring_regex(text, r"[\x{a0}\x{202f}\x{2009}]", " ")
+    text = pc.replace_substring_regex(pc.utf8_normalize(as_text(cells), "NFKC"), r"^=\"(.*)\"$|^'", r"\1")
     with_unit = pc.extract_regex(text, _WITH_UNIT)
     text = pc.coalesce(pc.struct_field(with_unit, "number"), text)
     text = pc.replace_substring_regex(text, r"^\((.*\d)\)$|^(.*\d)-$|^[\x{2212}\x{2013}] ?(.*\d)$", r"-\1\2\3")

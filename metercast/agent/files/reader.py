@@ -125,7 +125,8 @@ class TableReader:
             raise BadLayout(f"day and month can't be told apart in dates like {dates.example()!r}. Add {choices}")
         if not options.decimal and (number := decimals.doubt()):
             raise BadLayout(
-                f"in numbers like {number!r} the mark may be a decimal or a thousands mark. Add --decimal . or --decimal ,"
+                f"in numbers like {number!r} the mark may be a decimal or a thousands mark. Add --decimal . or "
+                "--decimal ,"
             )
         return options.date_order or dates.candidates()[0], options.decimal or decimals.decimal()
 
@@ -141,7 +142,8 @@ class TableReader:
         for column in () if layout.row_a_day else overflow:
             if (extra := good & _mask(pc.not_equal(as_text(column), ""))).any():
                 raise BadLayout(
-                    f"line {lines[extra.argmax()]} has more cells than the header. Is a separator inside a value unquoted?"
+                    f"line {lines[extra.argmax()]} has more cells than the header. Is a separator inside a value "
+                    "unquoted?"
                 )
         values = {}
         for index in layout.values:
@@ -160,7 +162,7 @@ class TableReader:
             if layout.row_a_day:
                 yield (
                     (meter, layout.values[0]),
-                    self._spread_over_days(Times(*(part[rows] for part in times)), slots[rows]),
+                    self._spread_over_days(Times(times.seconds[rows], times.is_local[rows]), slots[rows]),
                 )
             else:
                 seconds, is_local = times.seconds[rows], times.is_local[rows]
@@ -220,11 +222,12 @@ class TableReader:
             elif not layout.row_a_day:
                 self._account.add("is in a column with no numbers", sum(self._tally[index]) or 1, f"column {label!r}")
         columns = layout.values[:1] if layout.row_a_day and columns else columns
-        if not columns:
+        if not columns or not series:
             raise BadLayout("no readings were found. Check --value and --where")
         if len(columns) > 1 and (options.meter or layout.meter_column is not None):
             raise BadLayout(
-                f"say which column holds the readings, with --value: {', '.join(layout.header[index] for index in columns[:20])}"
+                "say which column holds the readings, with --value: "
+                f"{', '.join(layout.header[index] for index in columns[:20])}"
             )
         if options.meter and layout.meter_column is not None:
             raise BadLayout("the file names its meters, so --meter doesn't apply; rename them with --map")

@@ -91,7 +91,8 @@ class _Text:
                 characters += len(block)
                 if characters > limits.UNPACKED_FILE_BYTES or len(block) >= _BLOCK_CHARACTERS + _LONGEST_LINE:
                     raise UserError(
-                        f"{self._path} is over {limits.UNPACKED_FILE_BYTES >> 30} GB unpacked, or has no lines. Split it."
+                        f"{self._path} is over {limits.UNPACKED_FILE_BYTES >> 30} GB unpacked, or has no lines. Split "
+                        "it."
                     )
                 lines, columns = self._parse(block.removeprefix("\ufeff"), width)
                 yield Block(line + lines, columns, file.tell() / self._path.stat().st_size)

@@ -71,10 +71,12 @@ class DateOrderSurvey:
         readings = {order: [days[index] for days in self._dates] for index, order in enumerate(DATE_ORDERS)}
         fewest_failures = min(days.count(None) for days in readings.values())
         valid = {
-            order: sorted(set(days) - {None}) for order, days in readings.items() if days.count(None) == fewest_failures
-        }  # type: ignore[type-var]
+            order: sorted({day for day in days if day is not None})
+            for order, days in readings.items()
+            if days.count(None) == fewest_failures
+        }
         # Two-digit years allow a third reading, which is absurd if it makes each new day a new year.
-        steady = [order for order, days in valid.items() if len(days) < 2 or np.median(np.diff(days)) < 300]  # type: ignore[arg-type]
+        steady = [order for order, days in valid.items() if len(days) < 2 or np.median(np.diff(days)) < 300]
         distinct = {tuple(readings[order]): order for order in reversed(steady or list(valid))}
         return sorted(distinct.values())
 

@@ -16,7 +16,8 @@ _LONE_STEP_KW = 20_000  # with nothing to compare it with
 _ABRUPT_SHARE = 0.8
 _MIDNIGHT_SKEW_S = 600
 _SHORTEST_FREEZE_S = 1200
-_NEIGHBOURS = 4
+NEIGHBOURS = 4
+_STANDS_OUT = (1.4, 4.0)  # times the steps around it, after a short and a long standstill
 
 
 def counter_spans(times_s: Doubles, values: Doubles, source: Source, site_time: SiteTime) -> Spans:
@@ -120,7 +121,7 @@ def _undo_daily_resets(
     """The register never shows the use between the day's last reading and midnight; the last rate is held for it."""
     steps = np.diff(kwh)
     carried = np.zeros(len(kwh))
-    places, midnights_s, totals = [], [], []
+    places, midnights_s = [], []
     day_done = None
     for step in np.flatnonzero((steps < -slip) | ((steps < 0) & (kwh[1:] == 0))).tolist():
         before_s, after_s = times_s[step], times_s[step + 1]
@@ -135,8 +136,7 @@ def _undo_daily_resets(
             places.append(step + 1)
             midnights_s.append(reset_s)
     carried = np.cumsum(carried)
-    totals = carried[places]
-    return np.insert(times_s, places, midnights_s), np.insert(kwh + carried, places, totals)
+    return np.insert(times_s, places, midnights_s), np.insert(kwh + carried, places, carried[places])
 
 
 def _spoil_freezes(times_s: Doubles, steps: Doubles, energy: Doubles, site_time: SiteTime) -> None:
@@ -146,36 +146,23 @@ def _spoil_freezes(times_s: Doubles, steps: Doubles, energy: Doubles, site_time:
     """
     moves = np.flatnonzero(steps != 0)
     since = np.concatenate([[0], moves[:-1] + 1])
-    waits_s = times_s[moves + 1] - times_s[since]
-    sizes = np.abs(steps[moves])
-    # Repeated glitches aside, a catch-up is larger than the steps next to it, which spares the loop most idle spells.
-    largest_beside = np.maximum(np.append(0, sizes[:-1]), np.append(sizes[1:], 0))
+    waits_s, sizes = times_s[moves + 1] - times_s[since], np.abs(steps[moves])
     stood_still = (moves > since) & (waits_s >= _SHORTEST_FREEZE_S)
-    for move in np.flatnonzero(stood_still & ((sizes > 1.4 * largest_beside) | np.isnan(energy[moves]))).tolist():
+    unbelievable_rise = np.isnan(energy[moves]) & (steps[moves] > 0)
+    stands_out = sizes > _STANDS_OUT[0] * np.maximum(np.append(0, sizes[:-1]), np.append(sizes[1:], 0))
+    for move in np.flatnonzero(stood_still & (stands_out | unbelievable_rise)).tolist():
         first, last = since[move], moves[move]
-        if np.isnan(energy[last]):
-            # Unbelievable as it is, a rise may still hold the run's energy. A silence or a reset says nothing of it.
-            frozen = steps[last] > 0 and (
-                move == 0 or _made_up_for(move, sizes, waits_s, strict=False) or np.isnan(energy[first - 1])
+        near = np.r_[max(move - NEIGHBOURS, 0) : move, move + 1 : min(move + 1 + NEIGHBOURS, len(moves))]
+        if len(near) < 2 or move == 0 or np.isnan(energy[first - 1]):
+            # There is no earlier rate to go by, as when a lost link reads zero for hours.
+            frozen = unbelievable_rise[move] or (
+                len(near) >= 2 and sizes[move] > 4 * _STANDS_OUT[1] * sizes[near].max()
             )
         else:
-            within_an_hour = site_time.hour_of(times_s[first]) == site_time.hour_of(times_s[last + 1] - 1e-3)
-            frozen = not within_an_hour and _made_up_for(move, sizes, waits_s, strict=True)
-        if frozen:
+            longer = waits_s[move] / np.median(waits_s[near])
+            made_up = sizes[move] / (np.median(sizes[near] / waits_s[near]) * waits_s[move])
+            # The longer the standstill, the more a catch-up must stand out from a boiler's morning boost.
+            unlike_use = sizes[move] > np.clip(0.4 * longer, *_STANDS_OUT) * np.sort(sizes[near])[-2]
+            frozen = longer > 1.9 and made_up > 0.25 and (made_up < 20 if unbelievable_rise[move] else unlike_use)
+        if frozen and site_time.hour_of(times_s[first]) != site_time.hour_of(times_s[last + 1] - 1e-3):
             energy[first : last + 1] = np.nan
-
-
-def _made_up_for(move: int, sizes: Doubles, waits_s: Doubles, strict: bool) -> bool:
-    near = np.r_[max(move - _NEIGHBOURS, 0) : move, move + 1 : min(move + 1 + _NEIGHBOURS, len(sizes))]
-    if len(near) < 2:
-        return not strict
-    expected = np.median(sizes[near] / waits_s[near]) * waits_s[move]
-    usual_wait_s = np.median(waits_s[near])
-    if sizes[move] < 0.25 * expected or waits_s[move] < 1.9 * usual_wait_s:
-        return False
-    # The longer the standstill, the more a catch-up must stand out from a boiler's morning boost.
-    stands_out = np.clip(0.4 * waits_s[move] / usual_wait_s, 1.4, 3.0)
-    return not strict or bool(
-        (sizes[move] > stands_out * np.sort(sizes[near])[-2] and waits_s[near].max() < 0.9 * waits_s[move])
-        or sizes[move] > 3 * sizes[near].max()
-    )

@@ -13,6 +13,8 @@ _GAPS_THAT_MAKE_A_STEP_AT_AN_END = 3
 
 def interval_spans(times_s: Doubles, values: Doubles, source: Source, site_time: SiteTime) -> Spans:
     """`times_s` are sorted, and may repeat. NaN values still show where the intervals are."""
+    if not source.interval_s and np.ptp(times_s if len(times_s) else 0) < 1:  # one stamp shows no interval
+        return Spans(times_s[:0], times_s[:0], values[:0])
     lengths_s = np.full(len(times_s), source.interval_s) if source.interval_s else interval_lengths_s(times_s, source)
     jitter_s = np.minimum(_JITTER_SHARE * lengths_s, _LONGEST_JITTER_S)
     grid_s = np.minimum(lengths_s, HOUR_S)
@@ -36,8 +38,6 @@ def interval_lengths_s(times_s: Doubles, source: Source) -> Doubles:
     """Each reading's interval, from the steps between stamps. The step may change; a missing row is not a change."""
     distinct_s, place = np.unique(np.round(times_s), return_inverse=True)
     gaps_s = np.diff(distinct_s)
-    if not len(gaps_s):
-        return np.full(len(times_s), np.nan)
     if np.median(gaps_s) >= 240:
         distinct_s, place = np.unique(np.round(times_s / 60) * 60, return_inverse=True)
         gaps_s = np.diff(distinct_s)

@@ -34,7 +34,8 @@ class Recorder:
         with self._store.transaction():
             if self._edition != (edition := meters.edition(self._store)):
                 self._edition, self._source_keys = edition, {}
-            known, made = self._source_keys, {}
+            known = self._source_keys
+            made: dict[tuple[str, int], int] = {}
             records = []
             for channel, time_s, value in samples:
                 feed = channel.meter, channel.number

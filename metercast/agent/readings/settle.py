@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metercast.agent.config.schema import Config, Site
+from metercast.agent.readings.counters import NEIGHBOURS
 from metercast.agent.readings.hours import demand_ratio, hours_of, provisional_hours, spans_of
 from metercast.agent.readings.source import Source, Spans
 from metercast.agent.sitetime import DAY_S, HOUR_S, SiteTime
@@ -85,7 +86,7 @@ def _revise(
 
     # Only what the new readings changed is written, so imports and edits stand until readings really revise them.
     first_new_s = float(new["time_s"].min())
-    reach_s = min(_standstill_start_s(records, first_new_s), first_new_s - DAY_S) - source.max_gap_s
+    reach_s = min(_unsettled_from_s(records, first_new_s), first_new_s - DAY_S) - source.max_gap_s
     starts_s = site_time.start_s(hours.first) + HOUR_S * np.arange(len(hours.kwh))
     before = earlier.hours.between(hours.first, hours.stop)
     changed = (hours.kwh != before) & np.isfinite(np.fmax(hours.kwh, before)) & (starts_s + HOUR_S > reach_s)
@@ -96,7 +97,7 @@ def _revise(
 
     # A standstill may yet turn out to be a freeze, so the readings that lead up to it are kept.
     last_s, last_value = float(records["time_s"][-1]), float(records["value"][-1])
-    needed_from_s = max(_standstill_start_s(records, np.inf) - DAY_S, last_s - _LONGEST_STANDSTILL_DAYS * DAY_S)
+    needed_from_s = max(_unsettled_from_s(records, np.inf) - DAY_S, last_s - _LONGEST_STANDSTILL_DAYS * DAY_S)
     pruned = [
         day for day, (touched_s, _) in days.items() if touched_s < now_s - keep_s and (day + 1) * DAY_S < needed_from_s
     ]
@@ -137,10 +138,10 @@ def _spans(records: Records, sources: dict[int, tuple[int, Source]], site_time: 
     return Spans(*(part[order] for part in spans)), sources[latest][1]
 
 
-def _standstill_start_s(records: Records, before_s: float) -> float:
-    """When the value last changed before a time."""
+def _unsettled_from_s(records: Records, before_s: float) -> float:
+    """Whether a standstill was a freeze is judged by the next few changes of value, so it stays open until then."""
     values = records["value"][: np.searchsorted(records["time_s"], before_s)]
     if not len(values):
         return before_s
-    different = np.flatnonzero(values != values[-1])
-    return float(records["time_s"][different[-1] + 1 if len(different) else 0])
+    changes = np.flatnonzero(values[1:] != values[:-1])
+    return float(records["time_s"][changes[-NEIGHBOURS - 2] if len(changes) > NEIGHBOURS + 1 else 0])

@@ -42,7 +42,8 @@ class Store:
         if (found := self._format()) > FORMAT:
             self.sql.close()
             raise UserError(
-                f"The store at {self.folder} has format {found}, from a newer metercast; this one reads up to {FORMAT}. "
+                f"The store at {self.folder} has format {found}, from a newer metercast; this one reads up to "
+                f"{FORMAT}. "
                 "It is untouched. Upgrade metercast, or restore a backup made by this version."
             )
         self.sql.executescript(

@@ -61,7 +61,10 @@ def read_forecasts(store: Store, site: str) -> Iterator[MeterArrays]:
 
 
 def model_versions(store: Store, site: str) -> list[ModelVersion]:
-    query = "SELECT site, version, trained_s, mae_ratio, promoted, serving, weights IS NOT NULL FROM models WHERE site = ? ORDER BY version"
+    query = (
+        "SELECT site, version, trained_s, mae_ratio, promoted, serving, weights IS NOT NULL FROM models WHERE site = "
+        "? ORDER BY version"
+    )
     return [ModelVersion(*row) for row in store.sql.execute(query, (site,))]
 
 

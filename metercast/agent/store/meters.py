@@ -46,7 +46,10 @@ def ensure_meter(store: Store, meter: str, site: str, kind: str, phase_s: int) -
     found = find_meter(store, meter)
     if found and (found.site, found.kind) == (site, kind):
         return found.key
-    upsert = "INSERT INTO meters VALUES (NULL, ?1, ?2, ?3, ?4) ON CONFLICT (id) DO UPDATE SET site = ?2, kind = ?3 RETURNING key"
+    upsert = (
+        "INSERT INTO meters VALUES (NULL, ?1, ?2, ?3, ?4) ON CONFLICT (id) DO UPDATE SET site = ?2, kind = ?3 "
+        "RETURNING key"
+    )
     return int(store.sql.execute(upsert, (meter, site, kind, phase_s)).fetchall()[0][0])
 
 

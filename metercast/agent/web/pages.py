@@ -123,7 +123,10 @@ class Pages:
         for row, meter in enumerate(snapshot.ids):
             kinds = open_kinds.get(meter, [])
             urgency = KINDS.index(kinds[0]) if kinds else len(KINDS) + (row not in snapshot.degraded)
-            text = f"{self._config.settings_of(meter).name or meter} {meter} {snapshot.kinds[row]} {' '.join(map(_words, kinds))}"
+            text = (
+                f"{self._config.settings_of(meter).name or meter} {meter} {snapshot.kinds[row]} "
+                f"{' '.join(map(_words, kinds))}"
+            )
             entries.append(_Entry(urgency, text.casefold(), snapshot.site, row, kinds))
         return entries
 

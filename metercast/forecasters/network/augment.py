@@ -116,6 +116,5 @@ def shift_climate_and_schedule(windows: Windows, random: np.random.Generator) ->
     swing = np.exp(moved * random.normal(0.05, 0.2, (count, 1, 1))).astype(np.float32)
     drier = moved * random.exponential(3, (count, 1, 1)).astype(np.float32)
     for degrees, shift in ((windows.weather[:, 0], warmer), (windows.weather[:, 1], warmer - drier)):
-        degrees *= swing
-        degrees += 15 * (1 - swing) + shift
+        degrees[:] = degrees * swing + (15 * (1 - swing) + shift)
     windows.wall_hour[:] += random.integers(-2, 3, count) * (random.random(count) < 0.3)

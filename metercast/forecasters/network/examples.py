@@ -78,9 +78,7 @@ def add_hardships(windows: Windows, random: np.random.Generator) -> None:
 
     hours = windows.kwh.reshape(count, -1)
     for window in some(0.1):
-        late_hours = int(
-            random.choice([1, 1, 2, random.integers(3, 13), random.integers(13, 49), random.integers(WEEK)])
-        )
+        late_hours = int(random.choice(random.integers([1, 1, 2, 3, 13, 0], [2, 2, 3, 13, 49, WEEK])))
         hours[window, -DAY - late_hours :] = np.nan
         if late_hours and random.random() < 0.6:
             windows.site_anomaly[window, -late_hours:] = np.nan

@@ -61,6 +61,10 @@ SAME = {
     "spaces": table(number=lambda value: f'"{value}"', separator=", "),
     "title": "Energy report\nFrom,2026-01-12\nTo,2026-01-13\n\n" + table(),
     "row of units": table().replace("Süd\n", "Süd\n,kWh\n"),
+    "row of dashes": table().replace("Süd\n", "Süd\n,-\n"),
+    "time last": "".join(",".join(line.split(",")[::-1]) + "\n" for line in table().splitlines()),
+    "wide digits": table().replace(",7\n", ",\uff17\n"),
+    "decomposed accent": table().replace("ü", "u\u0308"),
     "empty rows and a footer": table().replace("\n", "\n\n,\n") + "Total,1253.25\nEnd of report",
     "trailing separators": table().replace("\n", ",\n"),
     "status column": table(number=lambda value: f"{value},{{ok}}").replace("Süd", "Süd,Status"),
@@ -103,6 +107,12 @@ def test_a_file_read_in_many_blocks_is_settled_by_its_last_date(project, monkeyp
     times = pd.date_range("2026-01-01", periods=24 * 13, freq="h")
     project.import_text("t,a\n" + "".join(f"{time:%m/%d/%Y %H:%M},1\n" for time in times), *KWH)
     assert list(project.hours()["a"]) == [time.timestamp() / 3600 for time in times]
+
+
+def test_a_stray_spelling_of_an_id_is_the_same_meter_and_a_lone_row_is_reported(project):
+    text = "m,t,v\nHall,2026-01-01 00:00,1\nHALL,2026-01-01 01:00,2\nHall,2026-01-01 02:00,3\nShed,2026-01-01 00:00,9"
+    assert "Shed" in project.import_text(text, "--meter-column", "m", "--value", "v", *KWH)
+    assert {meter: list(hours.values()) for meter, hours in project.hours().items()} == {"Hall": [1, 2, 3]}
 
 
 def test_long_files_with_where_and_map(project):

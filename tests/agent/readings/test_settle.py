@@ -74,3 +74,13 @@ def test_a_freeze_that_outlasts_the_kept_readings_is_still_unknown(project):
         )
     assert np.flatnonzero(hours != 4).tolist() == list(range(30, 340))
     assert np.isnan(hours[30:340]).all()
+
+
+def test_a_long_idle_spell_that_looked_like_a_freeze_is_restored_when_use_carries_on(project):
+    steps = [1] * 10 + [0] * 60 + [20] * 6
+    project.configure(COUNTER_RULE)
+    totals = list(enumerate(np.cumsum([0, *steps])))
+    assert np.isnan(feed(project, 71, totals[:72])[0][10:]).all()
+    for hour, kwh in totals[72:]:
+        hours, _ = feed(project, hour, [(hour, kwh)])
+    assert hours.tolist() == steps

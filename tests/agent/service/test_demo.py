@@ -65,7 +65,7 @@ def test_prometheus_gets_data_for_every_dashboard_query_and_alert(project):
             "--hours-ago",
             "50",
             "--hours",
-            "53",
+            "54",
             "--http-port",
             project.http_port,
             "--mqtt-port",
@@ -74,7 +74,7 @@ def test_prometheus_gets_data_for_every_dashboard_query_and_alert(project):
         wait_until(
             lambda: (
                 project.metrics().get('metercast_forecast_target_timestamp_seconds{lead="1",meter="chemistry"}', 0)
-                >= 3600 * now
+                >= 3600 * (now + 2)
             ),
             120,
         )
@@ -92,7 +92,7 @@ def test_prometheus_gets_data_for_every_dashboard_query_and_alert(project):
                 query(target["expr"], seen_s)
                 if target["legendFormat"] == "Forecast":
                     curve = [
-                        float(query(target["expr"], seen_s + 3600 * hours)[0]["value"][1]) for hours in range(4, 22)
+                        float(query(target["expr"], seen_s + 3600 * hours)[0]["value"][1]) for hours in range(5, 23)
                     ]
                     leads = query('last_over_time(metercast_forecast_kwh{meter="chemistry"}[1h])', time.time())
                     assert len(set(curve)) == 18

@@ -187,7 +187,10 @@ def test_tls_with_a_private_ca_a_client_certificate_and_a_password(project, monk
     folder = project.folder
 
     def certify(name, *options):
-        command = f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -keyout {name}.key -out {name}.pem"
+        command = (
+            f"req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name} -keyout {name}.key -out "
+            f"{name}.pem"
+        )
         subprocess.run([require("openssl"), *command.split(), *options], cwd=folder, check=True, capture_output=True)
 
     certify("ca", "-addext", "keyUsage=keyCertSign")
@@ -206,7 +209,10 @@ def test_tls_with_a_private_ca_a_client_certificate_and_a_password(project, monk
         )
     subprocess.run([require("mosquitto_passwd"), "-b", "-c", folder / "passwords", "agent", "hunter2"], check=True)
     (folder / "secret").write_text("hunter2\n")
-    settings = f"cafile {folder}/ca.pem\ncertfile {folder}/server.pem\nkeyfile {folder}/server.key\nrequire_certificate true\npassword_file {folder}/passwords"
+    settings = (
+        f"cafile {folder}/ca.pem\ncertfile {folder}/server.pem\nkeyfile {folder}/server.key\nrequire_certificate "
+        f"true\npassword_file {folder}/passwords"
+    )
     identity = 'username = "agent"\ncert_file = "client.pem"\nkey_file = "client.key"\n'
     with Mosquitto(folder, settings) as broker:
         for trust in ('ca_file = "other.pem"', "tls = true"):

@@ -24,7 +24,7 @@ def page(browser, project):
         [],
         f"http://127.0.0.1:{project.http_port}/",
     )
-    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("pageerror", lambda error: trouble.append(error.message))
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
     page.on("request", lambda request: request.url.startswith((home, "data:")) or trouble.append(request.url))
     yield page
