@@ -1,6 +1,7 @@
 """river's Holt-Winters, learning every hour how far each meter is running from its usual week."""
 
 import pickle
+from math import isnan
 
 import numpy as np
 from river.time_series import HoltWinters
@@ -31,7 +32,7 @@ class RiverOnline:
             model = self._models[row]
             model.level.alpha = rate
             # One NaN would spoil the model for good, and skipping would slip its daily shape.
-            model.learn_one(departure if departure == departure else model.forecast(1)[0])
+            model.learn_one(model.forecast(1)[0] if isnan(departure) else departure)
         self._next_hour[hour.rows] = history.first_hour + hour.column + 1
 
     def forecast(self, history: History, rows: Ints, origin: int) -> Floats:

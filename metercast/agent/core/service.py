@@ -5,7 +5,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
@@ -81,6 +81,7 @@ class Service:
             self._ingest = self.status.ingest = Ingest(self._config, self._clock, self._faults)
             self._publisher = Publisher(self._config, self._ingest.session, self._store.note("retained_topics", {}))
             self._trained_s: dict[str, float] = self._store.note("trained_s", {})
+            self._edition = meters.edition(self._store)
             self._saved_notes: dict[str, object] = {}
             self._web = running.enter_context(WebServer(self._config, self.status))
             self._ingest.start()
@@ -94,7 +95,10 @@ class Service:
             finally:
                 notify("STOPPING=1")
                 self._stopping.set()
-                self._scheduler.shutdown(wait=not self.status.death())
+                self._scheduler.shutdown(wait=False)  # its own wait holds a lock that a job may need
+                if not self.status.death():
+                    with self._using_store:
+                        log.info("Stopping.")
 
     def _watch(self) -> None:
         clock_watch = ClockWatch(self._clock)
@@ -181,6 +185,9 @@ class Service:
         if not self._using_store.acquire(blocking=False):
             return
         try:
+            if self._stopping.is_set():
+                return
+            self._follow_commands()
             for snapshot in self.status.snapshots.values():
                 self._publisher.publish(snapshot)
             now_s = self._clock.now()
@@ -197,6 +204,15 @@ class Service:
         finally:
             self._using_store.release()
 
+    def _follow_commands(self) -> None:
+        """After an import or an edit, forecast again without waiting for the hour."""
+        with suppress(*STORE_ERRORS):  # the cycle reports them
+            edition = meters.edition(self._store)
+            if edition != self._edition:
+                self._edition = edition
+                for site in self._cycles:
+                    self.run_cycle(site)
+
     def _save_notes(self, *, forget_changes: bool = False) -> None:
         try:
             for name, value in (("retained_topics", self._publisher.retained), ("trained_s", self._trained_s)):
@@ -212,6 +228,8 @@ class Service:
         for client in self._weather_clients:
             try:
                 hours = client.fetch()
+                if self._stopping.is_set():
+                    return
                 with self._using_store, self._store.transaction():
                     weather.write_weather(self._store, hours)
             except WeatherUnavailable as error:

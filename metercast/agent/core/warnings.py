@@ -18,6 +18,7 @@ from metercast.forecasters.peaks import chance_of_passing
 KINDS = ("silent", "stuck", "unusual_use", "peak_limit", "peak_month", "drift")  # most urgent first
 RAISE_AT_CHANCE = 0.7
 _CLEAR_AT_CHANCE = 0.3
+_ANOTHER_DAY_HOURS = 12
 _DAYS_BEFORE_A_MONTHS_PEAK = 7  # until then most days set one
 _SILENT_HOURS = 4
 _LONGEST_PATIENCE_HOURS = 52
@@ -177,20 +178,21 @@ class Warnings:
             for row, event in self._open_of(kind):
                 if chance[row] < _CLEAR_AT_CHANCE:
                     self._clear(event, "This is no longer likely.")
+                elif event.details["_hour"] < snapshot.origin + min(lead[row] - _ANOTHER_DAY_HOURS, 0):
+                    self._clear(event, "That time has passed.")
             for row in np.flatnonzero(chance >= RAISE_AT_CHANCE).tolist():
                 hour = snapshot.origin + int(lead[row])
                 basis = "hourly mean" if np.isnan(demand_ratios[row]) else f"{self._demand_interval[:-1]}-minute demand"
                 message = (
                     f"There is a {min(chance[row], 0.99):.0%} chance that the {basis} passes {what}, "
-                    f"{level_kw[row]:,.1f} kW, "
-                    f"within 24 hours, most likely at {snapshot.time.in_words(hour)}."
+                    f"{level_kw[row]:,.1f} kW, within 24 hours, most likely at {snapshot.time.in_words(hour)}."
                 )
                 details = {
                     "chance": round(float(chance[row]), 2),
                     "level_kw": round(float(level_kw[row]), 3),
                     "basis": basis,
                 }
-                self._raise(row, kind, message, likeliest_at=snapshot.time.iso(hour), **details)
+                self._raise(row, kind, message, likeliest_at=snapshot.time.iso(hour), _hour=hour, **details)
 
     def _review_drift(self, drifts: list[Drift], drifting: Mask) -> None:
         for row, event in self._open_of("drift"):
@@ -198,5 +200,8 @@ class Warnings:
                 self._clear(event, "The models have had two days to adapt.")
         for row, hour, rose in drifts:
             direction = "higher" if rose else "lower"
-            message = f"Load had moved lastingly {direction} than forecast by {self._snapshot.time.in_words(hour + 1)}."
+            message = (
+                f"Load has shifted, and is staying {direction} than expected. This was clear by "
+                f"{self._snapshot.time.in_words(hour + 1)}."
+            )
             self._raise(row, "drift", message, direction=direction)

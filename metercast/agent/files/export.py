@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterator
 from functools import lru_cache
+from math import isnan
 
 from metercast.agent.readings.hours import Hours
 from metercast.agent.sitetime import SiteTime
@@ -27,4 +28,4 @@ class CsvLines:
         csv.writer(cell, lineterminator="").writerow([spreadsheet_safe(meter)])
         name = cell.getvalue()
         for hour, kwh in enumerate(hours.kwh.tolist(), hours.first):
-            yield f"{name},{self._iso(hour)},{kwh + 0.0:.7g}\n" if kwh == kwh else f"{name},{self._iso(hour)},\n"
+            yield f"{name},{self._iso(hour)},\n" if isnan(kwh) else f"{name},{self._iso(hour)},{kwh + 0.0:.7g}\n"

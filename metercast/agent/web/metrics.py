@@ -1,5 +1,6 @@
 """Prometheus metrics. Those of meters are rendered once a cycle; those of the service at each scrape."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from importlib.metadata import version
@@ -70,7 +71,7 @@ def render_meter_metrics(snapshots: list[Snapshot], config: Config) -> bytes:
     }
     for snapshot in snapshots:
         for name, labels, value in (*_of_site(snapshot), *_of_meters(snapshot, config, with_curves)):
-            if value == value:
+            if not math.isnan(value):
                 gauges[name].add_metric(labels, value)
     return generate_latest(_Families(gauges.values()))
 

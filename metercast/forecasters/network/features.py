@@ -77,7 +77,7 @@ class FeatureMaker(nn.Module):
         kwh, weather, flags, site, wall_hour, kind = (
             torch.as_tensor(part, device=self.recency.device) for part in windows
         )
-        known = (kwh == kwh).float()
+        known = (~kwh.isnan()).float()
         kwh = kwh.nan_to_num(0.0)
         centre, scale = self._normalisation(kwh, known)
         load = ((kwh - centre) / scale).clamp(-50, 50) * known

@@ -14,7 +14,7 @@ def previous_day(days: Tensor) -> Tensor:
 
 def fill_weather(values: Tensor) -> tuple[Tensor, Tensor]:
     """Fill unknown hours of [..., days, 24] from that hour in recent days. Also returns what was known."""
-    known = (values == values).float()
+    known = (~values.isnan()).float()
     values = values.nan_to_num(0.0)
     recency = (0.6 ** torch.as_tensor(DAYS_AGO, device=values.device).clamp(max=20).float())[None]
     usual = (recency @ values) / (recency @ known).clamp(min=1e-12)

@@ -193,6 +193,17 @@ def test_a_limit_is_judged_on_billed_demand_where_the_readings_allow(project):
     assert [details["basis"] for *_, details in site.story("library", "peak_limit")] == ["15-minute demand"]
 
 
+def test_each_days_peak_has_its_own_warning(project):
+    site = Site(project, "[meter.offices]\nlimit_kw = 80")
+    site.run(30)
+    story = site.story("offices", "peak_limit")
+    assert [(raised, details["likeliest_at"][:10]) for raised, _, details in story] == [
+        (True, "2026-06-09"),
+        (False, "2026-06-09"),
+        (True, "2026-06-10"),
+    ]
+
+
 def test_a_new_monthly_peak_is_foreseen(project):
     site = Site(project)
     project.write_hours(START - 6, {"offices": [80] * 6})  # the night is nearly as high as the busiest hour so far

@@ -120,7 +120,8 @@ def test_the_command_stops_on_sigterm_tells_systemd_and_refuses_a_twin(
     twin = project.spawn("run")
     assert twin.wait(60) == 2
     wait_until(lambda: "already running" in "".join(twin.log))
-    project.import_text("meter,time,kwh\nnew,2026-01-01T00:00Z,1\n")
+    project.import_text(f"meter,time,kwh\nnew,{3600 * (int(time.time()) // 3600 - 1)},1\n")
+    peer.forecast("new")
     project.run("backup", "copy")
     agent.send_signal(signal.SIGTERM)
     assert agent.wait(30) == 0
