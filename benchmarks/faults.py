@@ -20,6 +20,7 @@ from tests.support.project import COUNTER_RULE
 from tests.support.servers import ROOT, Mosquitto, wait_until
 
 RESIDENT = "metercast_process_resident_memory_bytes"
+WATCHED = "metercast/m0/forecast"
 MEMORY_CAP = 2 << 30
 
 
@@ -45,7 +46,7 @@ def year(arguments, meters=200, hours=8760):
         kwh = Campus(project.config.site.time, start - 840, 840 + hours + 1, (BUILDINGS * meters)[:meters]).kwh
         project.write_hours(start - 840, {f"m{meter}": kwh[meter, :840] for meter in range(meters)})
         counters = np.cumsum(kwh[:, 839:], axis=1)
-        peer, real_start_s, resident = broker.client("metercast/m0/forecast"), time.time() + 10, {}
+        peer, real_start_s, resident = broker.client(WATCHED), time.time() + 10, {}
         command = [
             sys.executable,
             "-m",
@@ -66,13 +67,16 @@ def year(arguments, meters=200, hours=8760):
                     if hour % 73 == 0 and hour:
                         resident[hour // 730] = [*resident.get(hour // 730, []), project.metrics()[RESIDENT]]
                     if hour % 730 == 0 and hour:
-                        print(f"month {hour // 730}: {np.median(resident[hour // 730 - 1]) / 1e6:.0f} MB", flush=True)
+                        print(
+                            f"month {hour // 730}: {np.median(resident[hour // 730 - 1]) / 1e6:.0f} MB, {len(peer.messages[WATCHED])} forecasts so far",
+                            flush=True,
+                        )
                 time.sleep(2)
             finally:
                 agent.terminate()
         origins = {
             datetime.fromisoformat(json.loads(message.payload)["origin"]).timestamp() // 3600
-            for message in peer.messages["metercast/m0/forecast"]
+            for message in peer.messages[WATCHED]
         }
         missed, growth = (
             set(range(start, start + hours)) - origins,
@@ -131,7 +135,7 @@ def main():
     parts = {part.__name__: part for part in (kills, fuzz, year, flood)}
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("part", choices=parts)
-    options.add_argument("--hour-s", type=float, default=0.3, help="real seconds for each hour of the year")
+    options.add_argument("--hour-s", type=float, default=0.38, help="real seconds for each hour of the year")
     arguments = options.parse_args()
     parts[arguments.part](arguments)
 

@@ -7,9 +7,11 @@ import torch
 
 from metercast.forecasters.base import QUANTILES, NewHour
 from metercast.forecasters.history import LEADS, Floats, History, Ints
+from metercast.forecasters.levels import pull_to_levels
 from metercast.forecasters.network.layers import Network
 from metercast.forecasters.network.windows import RECENT_DAYS, Windows, cut_windows
 
+_LEVEL_DAYS = 14
 _BATCH_WINDOWS = {"cpu": 96, "cuda": 4096}  # on a CPU, what stays in its cache
 
 
@@ -31,6 +33,7 @@ class TcnBigruAttention:
         for start in range(0, len(rows), size):
             windows = cut_windows(history, rows[start : start + size], np.array([origin]))
             batch = self._run(windows)
+            pull_to_levels(batch, windows.kwh[:, -_LEVEL_DAYS - 1 : -1].reshape(len(batch), -1))
             batch[np.isnan(windows.kwh[:, -RECENT_DAYS // 2 :]).all(axis=(1, 2))] = np.nan
             quantiles[start : start + size] = batch
         # The network works on the wall clock, where a clock change repeats or skips a lead.

@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from metercast.agent.limits import LARGEST_KW
+from metercast.agent.readings.bursts import in_backlog
 from metercast.agent.readings.counters import counter_spans
 from metercast.agent.readings.intervals import interval_spans
 from metercast.agent.readings.source import Doubles, Source, Spans
@@ -13,8 +13,6 @@ from metercast.agent.sitetime import HOUR_S, SiteTime
 from metercast.forecasters.history import Floats
 
 _TOLERANCE_S = 0.01
-_BURST_GAP_S = 2.0
-_SILENCE_BEFORE_BURST_S = 30.0
 _COVERED_FOR_AN_ESTIMATE = 0.2
 
 
@@ -46,9 +44,10 @@ def spans_of(times_s: Doubles, values: Doubles, source: Source, site_time: SiteT
     if not (np.diff(times_s) > 0).all():
         order = np.lexsort((values, times_s))
         times_s, values = times_s[order], values[order]
-    if not source.stamped and source.reading != "power":
-        live = ~_in_backlog(times_s, values, source)
-        times_s, values = times_s[live], values[live]
+    backlog_s = times_s[:0]
+    if not source.stamped:
+        late = in_backlog(times_s, values, source)
+        backlog_s, times_s, values = times_s[late], times_s[~late], values[~late]
     if source.reading == "interval":
         spans = interval_spans(times_s, values, source, site_time)
         if source.max_kw:
@@ -65,29 +64,9 @@ def spans_of(times_s: Doubles, values: Doubles, source: Source, site_time: SiteT
         return counter_spans(times_s, values, source, site_time)
     durations_s = np.diff(times_s)
     spans = Spans(times_s[:-1], times_s[1:], values[:-1] * source.factor * durations_s / HOUR_S)
-    return spans.where(durations_s <= source.max_gap_s)
-
-
-def _in_backlog(times_s: Doubles, values: Doubles, source: Source) -> NDArray[np.bool_]:
-    """Unstamped readings that arrive together after a silence were made during it, at times that are lost."""
-    gaps_s = np.diff(times_s, prepend=-np.inf)
-    starts = np.flatnonzero(gaps_s > _BURST_GAP_S)
-    counts = np.diff(starts, append=len(times_s))
-    lasts = starts + counts - 1
-    if source.reading == "interval":
-        assert source.interval_s
-        backlog = (counts > 1) & (gaps_s[starts] > max(1.5 * source.interval_s, _SILENCE_BEFORE_BURST_S))
-        backlog &= times_s[lasts] - times_s[starts] < 0.5 * source.interval_s
-    else:
-        # Some devices send each state several times at once; a backlog moves as much as the silence did.
-        within, into = (
-            np.abs(values[lasts] - values[starts]),
-            np.abs(values[starts] - values[np.maximum(starts - 1, 0)]),
-        )
-        changes = np.add.reduceat(np.diff(values, prepend=values[:1]) != 0, starts) if len(starts) else counts
-        backlog = (gaps_s[starts] > _SILENCE_BEFORE_BURST_S) & (changes >= 2) & (within > 0.3 * into)
-        backlog &= times_s[lasts] - times_s[starts] < np.minimum(0.1 * gaps_s[starts], 600)
-    return np.repeat(backlog, counts)
+    # A backlog shows that the power changed during the silence, so the earlier value did not hold.
+    held = np.diff(np.searchsorted(backlog_s, times_s)) == 0
+    return spans.where(held & (durations_s <= source.max_gap_s))
 
 
 def energy_between(spans: Spans, edges_s: Doubles) -> tuple[Doubles, Doubles]:

@@ -142,6 +142,12 @@ def test_an_unstamped_backlog_is_not_booked_to_the_reconnection():
     check(np.ones(25), [4, X, X, 4], INTERVAL._replace(stamped=False), minutes)
 
 
+def test_power_is_not_held_through_a_silence_that_its_backlog_contradicts():
+    minutes = 15.0 * np.arange(17)
+    minutes[5:8] = 110 + np.arange(3) / 6000
+    check([4] * 5 + [7, 8, 9] + [4] * 9, [4, X, 4, 4], POWER._replace(stamped=False), minutes)
+
+
 def test_a_device_that_sends_each_state_twice_is_no_backlog():
     check(
         np.repeat(steady(), 2),
