@@ -67,10 +67,8 @@ def year(arguments, meters=200, hours=8760):
                     if hour % 73 == 0 and hour:
                         resident[hour // 730] = [*resident.get(hour // 730, []), project.metrics()[RESIDENT]]
                     if hour % 730 == 0 and hour:
-                        print(
-                            f"month {hour // 730}: {np.median(resident[hour // 730 - 1]) / 1e6:.0f} MB, {len(peer.messages[WATCHED])} forecasts so far",
-                            flush=True,
-                        )
+                        megabytes, forecasts = np.median(resident[hour // 730 - 1]) / 1e6, len(peer.messages[WATCHED])
+                        print(f"hour {hour}: {megabytes:.0f} MB, {forecasts} forecasts", flush=True)
                 time.sleep(2)
             finally:
                 agent.terminate()

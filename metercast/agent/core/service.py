@@ -1,5 +1,6 @@
 """The running agent: ingest, the hourly cycle, retraining and the web server, and the watch kept over them."""
 
+import gc
 import logging
 import sys
 import threading
@@ -117,6 +118,7 @@ class Service:
     def _begin(self) -> None:
         """Take in what the broker kept, so that after an outage there is one forecast, from all the readings."""
         use_threads(self._config.training.threads)
+        gc.freeze()  # or every full collection would walk torch's and river's modules, and stall ingest meanwhile
         self._fetch_weather()
         deadline = time.monotonic() + _BACKLOG_WAIT_S
         if self._ingest.session.subscribed.wait(_BROKER_WAIT_S):
