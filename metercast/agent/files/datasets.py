@@ -7,9 +7,14 @@ import numpy as np
 import pandas as pd
 
 from metercast.agent.calendars.day_types import Calendar
+from metercast.agent.config.schema import DEFAULT_SITE, Config
 from metercast.agent.core.roster import Roster, SiteRecord
 from metercast.agent.errors import UserError
+from metercast.agent.files.imported import Imported, ImportedMeter
+from metercast.agent.files.meter_ids import meter_id
+from metercast.agent.readings.hours import Hours
 from metercast.agent.sitetime import HOUR_S, SiteTime
+from metercast.agent.store.weather import WeatherHour
 from metercast.forecasters.history import KINDS, LEADS, dew_point_from_humidity
 
 
@@ -45,3 +50,29 @@ def _read_site(name: str, meters: pd.DataFrame, load: pd.DataFrame, weather: pd.
     calendar = Calendar(country=meters["country"].iloc[0] or None)
     roster = Roster(name, time, list(meters["meter"]), kinds, [calendar], np.zeros(len(meters), np.int64))
     return SiteRecord(roster, first_hour, kwh, np.stack([temperature, dew_point, wind_speed]))
+
+
+def read_dataset_folder(folder: Path, site: str | None, config: Config) -> Imported:
+    imported, dataset = Imported(), read_dataset(folder)
+    for part in dataset:
+        roster = part.roster
+        name = roster.site if roster.site in config.sites and not site else site or DEFAULT_SITE
+        if name != roster.site and len(dataset) > 1:
+            raise UserError(
+                f"{folder} has several sites. Add [sites.{roster.site}] with its timezone to the config, and likewise "
+                "the others."
+            )
+        if config.all_sites[name].time.phase_s != roster.time.phase_s:
+            raise UserError(
+                f"{folder} is in {roster.time.zone.key}, whose hours don't line up with the site's. Correct the "
+                "site's timezone."
+            )
+        for meter, kind, kwh in zip(roster.ids, roster.kinds, part.kwh, strict=True):
+            imported.meters.append(
+                ImportedMeter(meter_id(folder, meter, {}), name, kind, Hours(part.first_hour, kwh).trimmed(), HOUR_S)
+            )
+        known = np.flatnonzero(np.isfinite(part.weather[0])).tolist()
+        imported.weather += [
+            WeatherHour(name, part.first_hour + n, False, 0.0, *part.weather[:, n].tolist()) for n in known
+        ]
+    return imported

@@ -6,7 +6,6 @@ import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,6 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from metercast.agent.errors import UserError
+from metercast.agent.files.imported import Account
 from metercast.agent.files.layout import BadLayout, Layout, TableOptions, find_layout
 from metercast.agent.files.numbers import Decimal, DecimalSurvey, parse_numbers
 from metercast.agent.files.stamps import DateOrder, UnknownZone
@@ -33,24 +33,6 @@ class Piece(NamedTuple):
     seconds: Doubles
     is_local: Mask
     values: Doubles
-
-
-@dataclass
-class Skipped:
-    count: int = 0
-    first: str = ""
-
-
-@dataclass
-class Account:
-    """What was left out, by reason."""
-
-    skipped: dict[str, Skipped] = field(default_factory=lambda: defaultdict(Skipped))
-
-    def add(self, reason: str, count: int, first: str) -> None:
-        if count:
-            self.skipped[reason].count += count
-            self.skipped[reason].first = self.skipped[reason].first or first
 
 
 class TableReader:

@@ -1,15 +1,13 @@
-"""Commands that forecast: now from the store, or over the past."""
+"""The backtest command."""
 
-import sys
 import time
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from metercast.agent.cli.shared import (
     DEFAULT_CONFIG,
-    ConfigOption,
     OptionalConfigOption,
     hour_bounds,
     open_store,
@@ -25,76 +23,6 @@ if TYPE_CHECKING:
 app = typer.Typer()
 
 _QUARTERLY = "0 3 1 1,4,7,10 *"
-
-
-@app.command(epilog="Example: metercast forecast library --plot library.png")
-def forecast(
-    meter: Annotated[str | None, typer.Argument(metavar="[METER]", help="By default, a line for each meter.")] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="As it is published; a list unless METER is given.")] = False,
-    plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it, as PNG, SVG or PDF.")] = None,
-    config: ConfigOption = DEFAULT_CONFIG,
-) -> None:
-    """Forecast the next 24 hours from the store. The service need not be running."""
-    import json
-
-    from metercast.agent.core.catalogue import Catalogue
-    from metercast.agent.core.faults import Faults
-    from metercast.agent.core.networks import use_threads
-    from metercast.agent.core.snapshot import take_snapshot
-    from metercast.agent.core.stored_site import StoredSite
-
-    if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise UserError("--plot: name a file that ends in .png, .svg or .pdf.")
-    now_s, found = time.time(), []
-    with open_store(config) as (settings, store):
-        sites = [Catalogue(store, settings).site_of(meter)] if meter else list(settings.all_sites)
-        use_threads(settings.training.threads)
-        for site in sites:
-            stored = StoredSite(settings, site, Faults())
-            engine = stored.sync(store, stored.time.hour_of(now_s))
-            snapshot = take_snapshot(engine, engine.tick().forecasts, now_s)
-            last_week = engine.window.history.kwh[:, engine.window.column - 168 : engine.window.column]
-            found += [
-                (snapshot.forecast(row), last_week[row])
-                for row in snapshot.degraded
-                if meter in (None, snapshot.ids[row])
-            ]
-    if not found:
-        raise UserError(
-            f"{repr(meter) + ' has no' if meter else 'No meter has a'} known hour in the last 14 days. Import newer "
-            "history."
-        )
-    forecasts = [payload for payload, _ in found]
-    if plot:
-        from metercast.agent.files.plot import plot_forecasts
-
-        plot_forecasts(found, plot)
-        print(f"Drawn in {plot}.", file=sys.stderr)
-    if as_json:
-        print(json.dumps(forecasts[0] if meter else forecasts, ensure_ascii=False))
-    elif not plot:
-        _print_forecasts(forecasts, by_hour=bool(meter) or len(forecasts) == 1)
-
-
-def _print_forecasts(forecasts: list[dict[str, Any]], *, by_hour: bool) -> None:
-    if by_hour:
-        only = forecasts[0]
-        print(only["meter"] + (f" (degraded: {', '.join(only['degraded'])})" if only["degraded"] else ""))
-        columns = [[f"{kwh:,.3f}" for kwh in only[name]] for name in ("kwh", "p10", "p90")]
-        print_table(["time", "kWh", "p10", "p90"], zip(only["time"], *columns, strict=True))
-        return
-    rows = [
-        (
-            f["meter"],
-            ", ".join(f["degraded"]),
-            f"{f['kwh'][0]:,.3f}",
-            f"{sum(f['kwh']):,.3f}",
-            f"{max(f['kwh']):,.3f}",
-            f["time"][f["kwh"].index(max(f["kwh"]))],
-        )
-        for f in forecasts
-    ]
-    print_table(["meter", "degraded", "this hour, kWh", "24 hours, kWh", "peak, kWh", "peak at"], rows, text_columns=2)
 
 
 @app.command(epilog="Example: metercast backtest --start 2026-09-01 --retrain off")

@@ -1,0 +1,56 @@
+"""What the demo prints."""
+
+from datetime import datetime
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from metercast.agent.demo.campus import BUILDINGS, Campus
+from metercast.agent.sitetime import SiteTime
+from metercast.forecasters.history import LEADS
+
+_SHOWN = ("library", "chemistry", "offices")
+
+
+class Display:
+    """Shows only what arrives over MQTT, beside what the simulation then did."""
+
+    def __init__(self, console: Console, campus: Campus, site_time: SiteTime) -> None:
+        self._console, self._campus, self._time = console, campus, site_time
+        self._forecasts: dict[str, dict[str, Any]] = {}
+        self._cells: dict[str, str] = {}
+        self._lines = 0
+        self.has_begun = False
+
+    def show(self, topic: str, payload: dict[str, Any]) -> None:
+        meter = payload["meter"]
+        if topic.endswith("/event"):
+            style = "yellow" if payload["state"] == "raised" else "green"
+            self._console.print(Text(f"{payload['kind']} {payload['state']} for {meter}: {payload['message']}", style))
+        elif meter in _SHOWN:
+            earlier, self._forecasts[meter] = self._forecasts.get(meter), payload
+            if not earlier:
+                self._console.print(
+                    f"First forecast for {meter:<10} {_outline(payload['kwh'])} {sum(payload['kwh']):,.0f} kWh in "
+                    f"{LEADS} hours"
+                )
+                self.has_begun = True
+            elif earlier["origin"] != payload["origin"]:
+                self._compare(meter, earlier)
+
+    def _compare(self, meter: str, forecast: dict[str, Any]) -> None:
+        hour = self._time.hour_of(datetime.fromisoformat(forecast["origin"]).timestamp())
+        actual = self._campus.kwh[[building.id for building in BUILDINGS].index(meter), hour - self._campus.first_hour]
+        colour = "green" if forecast["p10"][0] <= actual <= forecast["p90"][0] else "yellow"
+        self._cells[meter] = f"{forecast['kwh'][0]:>11.1f} [{colour}]{actual:>7.1f}[/]"
+        if len(self._cells) == len(_SHOWN):
+            if self._lines % 24 == 0:
+                self._console.print("\n[bold]kWh".ljust(23) + "".join(f"{name:>19}" for name in _SHOWN))
+                self._console.print("[dim]hour".ljust(21) + "   forecast    then" * len(_SHOWN))
+            self._console.print(f"{self._time.in_words(hour):<16}" + "".join(self._cells[name] for name in _SHOWN))
+            self._cells, self._lines = {}, self._lines + 1
+
+
+def _outline(values: list[float]) -> str:
+    return "".join("▁▂▃▄▅▆▇█"[int(7.99 * value / max(values))] for value in values)
