@@ -88,7 +88,8 @@ def test_prometheus_gets_data_for_every_dashboard_query_and_alert(project):
         for path in (ROOT / "deploy/grafana/dashboards").iterdir():
             for target in (target for panel in json.loads(path.read_text())["panels"] for target in panel["targets"]):
                 # The demo has run for seconds of real time, so looking back or ahead by hours would find nothing.
-                assert query(re.sub(r" offset -?\d+h", "", target["expr"]), seen_s), target["expr"]
+                at_s = seen_s + 5 * 3600 * ("target_timestamp" in target["expr"])
+                assert query(re.sub(r" offset -?\d+h", "", target["expr"]), at_s), target["expr"]
                 query(target["expr"], seen_s)
                 if target["legendFormat"] == "Forecast":
                     curve = [
