@@ -5,10 +5,9 @@ import copy
 import numpy as np
 import pandas as pd
 
-from benchmarks.shared import parser, print_markdown, sites
-from metercast.agent.core.backtest import Backtest, measured_outlook
+from benchmarks.shared import parser, plain_backtest, print_markdown, sites
+from metercast.agent.backtest.replay import measured_outlook
 from metercast.forecasters.ledger import is_learning_origin
-from metercast.forecasters.network.weights import shipped_network
 from metercast.forecasters.peaks import chance_of_passing
 from tests.support.histories import simulated_record
 
@@ -35,7 +34,7 @@ def study(record, start, steps):
     stop = record.stop_hour - WITHIN_HOURS - 24
     step_origins = set(random.integers(start + 336, stop, steps).tolist())
     drifts, was_drifting, caught, peaks = 0, np.zeros(len(everyone), bool), [], []
-    for engine, forecasts in Backtest(record, shipped_network(), measured_outlook(record)).run(
+    for engine, forecasts in plain_backtest(record).run(
         start, stop, lambda origin: everyone if is_learning_origin(origin) else None
     ):
         origin = engine.window.origin

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from metercast.forecasters.history import HISTORY_HOURS, History
+from metercast.forecasters.network.forecaster import NetworkForecaster
 from metercast.forecasters.network.weights import shipped_network
-from metercast.forecasters.tcn_bigru_attention import TcnBigruAttention
 
 WINDOWS = 1000
 
@@ -19,7 +19,7 @@ def main():
     weather, zeros = random.normal(12, 3, (3, len(hours))).astype(np.float32), np.zeros(WINDOWS, int)
     history = History(kwh, zeros, hours, weather, np.zeros((1, len(hours)), np.uint8), zeros)
     for device in ["cpu"] + ["cuda"] * torch.cuda.is_available():
-        forecaster, times_s = TcnBigruAttention(shipped_network(), device), []
+        forecaster, times_s = NetworkForecaster(shipped_network(), device), []
         for _ in range(6):
             began_s = time.perf_counter()
             forecaster.forecast(history, np.arange(WINDOWS), HISTORY_HOURS)

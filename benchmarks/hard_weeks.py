@@ -6,16 +6,13 @@ from datetime import date, datetime, time, timedelta
 import numpy as np
 import pandas as pd
 
-from benchmarks.shared import parser, print_markdown, scores, sites, with_actuals
-from metercast.agent.core.backtest import Backtest, forecast_table, measured_outlook
-from metercast.forecasters.network.weights import shipped_network
+from benchmarks.shared import parser, plain_backtest, print_markdown, scores, sites, with_actuals
+from metercast.agent.backtest.boards import forecast_table
 
 
 def forecasts(record, start, stop):
     everyone = np.arange(len(record.kwh))
-    run = Backtest(record, shipped_network(), measured_outlook(record)).run(
-        start - 14 * 24, stop, lambda origin: everyone if origin >= start else None
-    )
+    run = plain_backtest(record).run(start - 14 * 24, stop, lambda origin: everyone if origin >= start else None)
     return forecast_table(record, [batch for _, batch in run if batch])
 
 

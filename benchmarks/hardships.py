@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from benchmarks.shared import parser, print_markdown, scores, sites, with_actuals
-from metercast.agent.core.backtest import NO_OUTLOOK, Backtest, forecast_table, measured_outlook
-from metercast.agent.core.backtest_inputs import read_origins
+from benchmarks.shared import parser, plain_backtest, print_markdown, scores, sites, with_actuals
+from metercast.agent.backtest.boards import forecast_table
+from metercast.agent.backtest.inputs import read_origins
+from metercast.agent.backtest.replay import kept_outlook, measured_outlook
 from metercast.forecasters.network.examples import forecast_error_c
-from metercast.forecasters.network.weights import shipped_network
 
 WARM_UP_HOURS = 14 * 24
 
@@ -17,7 +17,7 @@ WARM_UP_HOURS = 14 * 24
 def rough_outlook(record):
     def outlook(origin):
         weather = measured_outlook(record)(origin).copy()
-        weather[0] += forecast_error_c(1, np.random.default_rng(origin))[0]
+        weather[0, :24] += forecast_error_c(1, np.random.default_rng(origin))[0]
         return weather
 
     return outlook
@@ -57,11 +57,11 @@ def newly_installed(asked, backtest, days):
 def main():
     for folder, record in sites(parser(__doc__).parse_args()):
         asked = read_origins(folder / "peers.parquet", [record])[record.roster.site]
-        plain = Backtest(record, shipped_network(), measured_outlook(record))
+        plain = plain_backtest(record)
         gappy = np.where(np.random.default_rng(0).random(record.kwh.shape) < 0.1, np.nan, record.kwh)
         runs = {
             "none": (throughout, plain),
-            "no future weather": (throughout, replace(plain, outlook=lambda _: NO_OUTLOOK)),
+            "no future weather": (throughout, replace(plain, outlook=kept_outlook({}))),
             "temperature off by 1.5 °C": (throughout, replace(plain, outlook=rough_outlook(record))),
             **{f"last {hours} h missing": (throughout, replace(plain, late_hours=hours)) for hours in (1, 6, 24)},
             "10 % of hours missing": (throughout, replace(plain, record=replace(record, kwh=gappy))),

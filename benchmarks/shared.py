@@ -6,8 +6,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from metercast.agent.backtest.replay import Backtest, measured_outlook
 from metercast.agent.core.networks import use_threads
 from metercast.agent.files.datasets import read_dataset
+from metercast.forecasters.base import NETWORK
+from metercast.forecasters.network.weights import shipped_network
 
 KEY = ["meter", "origin", "time"]
 
@@ -25,6 +28,10 @@ def sites(arguments):
     for folder in arguments.datasets:
         (record,) = read_dataset(folder)
         yield folder, record
+
+
+def plain_backtest(record):
+    return Backtest(record, {NETWORK: shipped_network()}, measured_outlook(record))
 
 
 def with_actuals(folder, forecasts):

@@ -6,6 +6,8 @@ import numpy as np
 
 from metercast.forecasters.history import Floats, History, Ints, Mask
 
+NETWORK, ILSTM = "tcn-bigru-attention", "ilstm"
+MODELS = (NETWORK, "river", "seasonal", "arma-lr", ILSTM)  # the hourly ones, in order of trust
 QUANTILES = (0.1, 0.5, 0.9)
 P10, MEDIAN, P90 = range(3)
 

@@ -1,6 +1,7 @@
 """Hide spikes and stuck runs from the models. The store keeps them."""
 
-import numpy as np
+import torch
+from torch import Tensor, inf, nan
 
 from metercast.forecasters.history import Floats
 
@@ -9,36 +10,39 @@ _LONGEST_SPIKE_HOURS = 3
 _USUAL_REPEAT_SHARE = 0.2
 
 
-def hide_faults(kwh: Floats) -> None:
-    """Set spikes and stuck runs in `kwh` [windows, days, 24] to NaN, in place."""
-    by_hour = np.ascontiguousarray(kwh.transpose(2, 0, 1))  # numpy reduces a short last axis slowly
-    highs, lows = np.fmax.reduce(by_hour), np.fmin.reduce(by_hour)
+def hide_faults(load: Floats | Tensor) -> None:
+    """Set spikes and stuck runs in [windows, days, 24] to NaN, in place, on whichever device it is."""
+    kwh = torch.as_tensor(load)
+    highs, lows = kwh.nan_to_num(-inf).amax(2), kwh.nan_to_num(inf).amin(2)
     _hide_spikes(kwh, highs, lows)
-    _hide_stuck_runs(kwh, np.where((highs == lows) & (highs != 0), highs, np.nan))
+    flat = (highs == lows) & (highs != 0)
+    if flat.any():
+        _hide_stuck_runs(kwh, torch.where(flat, highs, nan))
 
 
-def _hide_spikes(kwh: Floats, highs: Floats, lows: Floats) -> None:
+def _hide_spikes(kwh: Tensor, highs: Tensor, lows: Tensor) -> None:
     """A spike is a few hours far outside the range of other days. A longer excursion is a new level."""
-    high, low = -np.sort(-highs, axis=1)[:, 1:2], np.sort(lows, axis=1)[:, 1:2]
-    margin = np.where(high > low, _SPIKE_RANGES * np.maximum(high - low, 0.5 * np.abs(high)), np.inf)
-    windows, days = np.nonzero((highs > high + margin) | (lows < low - margin))
-    suspect = kwh[windows, days]
-    outside = (suspect > (high + margin)[windows]) | (suspect < (low - margin)[windows])
-    brief = outside.sum(axis=1, keepdims=True) <= _LONGEST_SPIKE_HOURS
-    kwh[windows, days] = np.where(outside & brief, np.nan, suspect)
+    high, low = highs.topk(2).values[:, 1:], lows.topk(2, largest=False).values[:, 1:]
+    margin = _SPIKE_RANGES * torch.maximum(high - low, 0.5 * high.abs())
+    ceiling, floor = high + margin, low - margin
+    windows, days = (((highs > ceiling) | (lows < floor)) & (high > low)).nonzero(as_tuple=True)
+    if len(windows):
+        suspect = kwh[windows, days]
+        outside = (suspect > ceiling[windows]) | (suspect < floor[windows])
+        brief = outside.sum(1, keepdim=True) <= _LONGEST_SPIKE_HOURS
+        kwh[windows, days] = suspect.masked_fill(outside & brief, nan)
 
 
-def _hide_stuck_runs(kwh: Floats, flat_value: Floats) -> None:
+def _hide_stuck_runs(kwh: Tensor, flat_value: Tensor) -> None:
     """A run is stuck if it fills a day with one value, not zero, on a meter that seldom repeats itself."""
-    windows = np.flatnonzero(np.isfinite(flat_value).any(axis=1))
-    if not len(windows):
-        return
+    windows = flat_value.isfinite().any(1).nonzero()[:, 0]
     load, value = kwh[windows], flat_value[windows, :, None]
-    stuck = (load == value) & np.isfinite(load).all(axis=2, keepdims=True)
-    value = np.where(stuck[:, :, :1], value, np.nan)
+    known = ~load.isnan()
+    stuck = (load == value) & known.all(2, keepdim=True)
+    value = torch.where(stuck[:, :, :1], value, nan)
     stuck[:, 1:] |= load[:, 1:] == value[:, :-1]
     stuck[:, :-1] |= load[:, :-1] == value[:, 1:]
-    moving = np.isfinite(load) & ~stuck
-    repeats = (moving[:, :, 1:] & (load[:, :, 1:] == load[:, :, :-1])).sum(axis=(1, 2))
-    seldom_repeats = repeats < _USUAL_REPEAT_SHARE * moving.sum(axis=(1, 2))
-    kwh[windows] = np.where(stuck & seldom_repeats[:, None, None], np.nan, load)
+    moving = known & ~stuck
+    repeats = (moving[:, :, 1:] & (load[:, :, 1:] == load[:, :, :-1])).sum((1, 2))
+    seldom_repeats = repeats < _USUAL_REPEAT_SHARE * moving.sum((1, 2))
+    kwh[windows] = load.masked_fill(stuck & seldom_repeats[:, None, None], nan)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metercast.forecasters.arma_lr import ArmaLr
-from metercast.forecasters.base import MEDIAN, P10, QUANTILES, Forecaster, NewHour
+from metercast.forecasters.base import MEDIAN, MODELS, NETWORK, P10, QUANTILES, Forecaster, NewHour
 from metercast.forecasters.blend import Blend
 from metercast.forecasters.cleaning import hide_faults
 from metercast.forecasters.drift import Drift, DriftWatch
@@ -21,8 +21,6 @@ from metercast.forecasters.seasonal import Seasonal, usual_kwh
 
 log = logging.getLogger(__name__)
 
-NETWORK = "tcn-bigru-attention"
-MODELS = (NETWORK, "river", "seasonal", "arma-lr")  # in order of trust
 _SEASONAL = MODELS.index("seasonal")
 _DIVERGED_TIMES_LARGEST_LOAD = 20
 
@@ -43,14 +41,15 @@ class Forecasts(NamedTuple):
 
 
 class Ensemble:
-    def __init__(self, meters: int, network: Forecaster | None) -> None:
+    def __init__(self, meters: int, networks: dict[str, Forecaster], own_rows: Ints | None = None) -> None:
+        """Only `own_rows` are learnt and may be forecast; by default all."""
+        self._own = np.arange(meters) if own_rows is None else own_rows
         self.models: dict[str, Forecaster] = {
             "river": RiverOnline(meters),
             "seasonal": Seasonal(),
             "arma-lr": ArmaLr(meters),
+            **networks,
         }
-        if network:
-            self.models[NETWORK] = network
         self._failures: Counter[str] = Counter()
         self.ledger = Ledger(meters, len(MODELS))
         self.drift = DriftWatch(meters)
@@ -66,27 +65,33 @@ class Ensemble:
             **self.drift.state,
         }
 
+    @property
+    def in_use(self) -> list[str]:
+        return [model for model in MODELS if model in self.models or model == NETWORK]
+
     def catch_up(self, history: History, origin: int, estimated_from: Ints) -> list[Drift]:
         """Score and learn the hours before `origin` that are new. Those from `estimated_from` on are provisional.
 
         Models can't unlearn, so a meter's learning waits at a gap until it is filled or too old.
         Scoring does not wait, because warnings hang on it.
         """
-        first = origin - RECENT_HOURS
+        first, own = origin - RECENT_HOURS, self._own
         hours = np.arange(first, origin)
-        kwh = history.load_before(np.arange(len(history.kwh)), origin - history.first_hour, RECENT_HOURS)
-        kwh[hours >= estimated_from[:, None]] = np.nan
+        kwh = history.load_before(own, origin - history.first_hour, RECENT_HOURS)
+        kwh[hours >= estimated_from[own, None]] = np.nan
         covered = np.isfinite(kwh) | (hours < origin - LATE_HOURS)
         hide_faults(kwh.reshape(-1, RECENT_HOURS // DAY, DAY))
 
         drifts = []
         last_covered = origin - covered[:, ::-1].argmax(axis=1)
-        for hour, rows in _advance(self.state["next_to_score"], first, last_covered):
-            drifts += self._score(history, hour, rows, kwh[rows, max(hour - first - LEADS + 1, 0) : hour - first + 1])
-        waiting = ~covered & (hours >= self._next_to_learn[:, None])
+        for hour, which in _advance(self.state["next_to_score"], own, first, last_covered):
+            last_day = kwh[which, max(hour - first - LEADS + 1, 0) : hour - first + 1]
+            drifts += self._score(history, hour, own[which], last_day)
+        waiting = ~covered & (hours >= self._next_to_learn[own, None])
         first_gap = np.where(waiting.any(axis=1), first + waiting.argmax(axis=1), origin)
-        for hour, rows in _advance(self._next_to_learn, max(first, history.first_hour), first_gap):
-            new_hour = NewHour(rows, hour - history.first_hour, kwh[rows, hour - first], self.drift.drifting[rows])
+        for hour, which in _advance(self._next_to_learn, own, max(first, history.first_hour), first_gap):
+            rows = own[which]
+            new_hour = NewHour(rows, hour - history.first_hour, kwh[which, hour - first], self.drift.drifting[rows])
             for name, model in self.models.items():
                 try:
                     model.learn(history, new_hour)
@@ -155,10 +160,10 @@ class Ensemble:
         self._failures[name] += meters
 
 
-def _advance(cursors: Ints, earliest: int, stops: Ints) -> Iterator[tuple[int, Ints]]:
-    """Move each cursor to its stop, yielding every hour passed with the rows that pass it."""
-    starts = np.maximum(cursors, earliest)
-    np.maximum(starts, stops, out=cursors)
+def _advance(cursors: Ints, own: Ints, earliest: int, stops: Ints) -> Iterator[tuple[int, Ints]]:
+    """Move the cursors of the rows `own` to their stops, yielding every hour passed, and which of them pass it."""
+    starts = np.maximum(cursors[own], earliest)
+    cursors[own] = np.maximum(starts, stops)
     moving = np.flatnonzero(starts < stops)
     if len(moving):
         starts, stops = starts[moving], stops[moving]

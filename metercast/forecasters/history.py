@@ -14,6 +14,7 @@ Mask = NDArray[np.bool_]
 LEADS = 24
 DAY = 24
 WEEK = 168
+AHEAD_HOURS = 8 * DAY  # how far calendars and a weather forecast are looked at
 RECENT_HOURS = 15 * DAY
 HISTORY_HOURS = 54 * WEEK
 KINDS = ("electricity", "gas", "heat", "cooling")
@@ -44,12 +45,12 @@ class History:
     calendar: Ints  # [meters], row of day_flags
     first_hour: int = 0  # the number of column 0, which ties learnt state to time as the columns roll
     site_anomaly: Floats = field(init=False)  # [kinds, hours]
-    _column_of_wall_hour: Ints = field(init=False)
+    column_of_wall_hour: Ints = field(init=False)
 
     def __post_init__(self) -> None:
         every_wall_hour = np.arange(self.wall_hour[0], self.wall_hour[-1] + 1)
         ordered = np.maximum.accumulate(self.wall_hour)
-        self._column_of_wall_hour = np.searchsorted(ordered, every_wall_hour, side="right") - 1
+        self.column_of_wall_hour = np.searchsorted(ordered, every_wall_hour, side="right") - 1
         self.site_anomaly = np.full((len(KINDS), len(self.wall_hour)), np.nan, np.float32)
 
     def columns_at(self, wall_hours: Ints) -> Ints:
@@ -58,7 +59,7 @@ class History:
         An hour that a clock change skipped gives the one before it, and a repeated hour its second pass.
         """
         offsets = wall_hours - self.wall_hour[0]
-        return np.where(offsets < 0, -1, self._column_of_wall_hour.take(offsets, mode="clip"))
+        return np.where(offsets < 0, -1, self.column_of_wall_hour.take(offsets, mode="clip"))
 
     def load_at(self, rows: Ints, columns: Ints) -> Floats:
         """Load for broadcast rows and columns, unknown at negative columns."""

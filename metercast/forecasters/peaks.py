@@ -1,5 +1,6 @@
-"""The chance that the next 24 hours pass a level, from their quantiles."""
+"""The chance that the next 24 hours, or a total, pass a level, from their quantiles."""
 
+import math
 from functools import cache
 
 import numpy as np
@@ -28,6 +29,17 @@ def chance_of_passing(quantiles: Floats, level_kwh: Floats) -> tuple[Floats, Int
         rows = possible[start : start + _ROWS_AT_A_TIME]
         chance[rows] = (errors > needed[rows, :, None]).any(axis=1).mean(axis=1)
     return chance, needed.argmin(axis=1)
+
+
+def chance_above(quantiles: list[float], level_kwh: float) -> float:
+    """For one value, by a logistic curve on each side of its middle.
+
+    >>> [round(chance_above([90, 100, 130], level), 2) for level in (90, 100, 130)]
+    [0.9, 0.5, 0.1]
+    """
+    needed = level_kwh - quantiles[MEDIAN]
+    spread = abs(quantiles[P90 if needed > 0 else P10] - quantiles[MEDIAN])
+    return (1 - math.tanh(math.log(3) * needed / (spread + 1e-9))) / 2
 
 
 @cache

@@ -59,3 +59,8 @@ def scores_from(sums: Sums) -> Scores:
         coverage=ratio(covered, intervals),
         skill=1 - ratio(matched_size, naive_size),
     )
+
+
+def typical(by_meter: Sums) -> float:
+    """The median of what is known, or NaN."""
+    return float(np.nanmedian(by_meter)) if np.isfinite(by_meter).any() else np.nan

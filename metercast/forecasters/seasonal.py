@@ -42,9 +42,9 @@ def best_guess_kwh(history: History, rows: Ints, columns: Ints, origin: int) -> 
     return np.where(np.isnan(kwh), known_mean(kwh)[:, None], kwh)
 
 
-def fill_gaps(kwh: Floats) -> Floats:
+def fill_gaps(kwh: Floats, periods: tuple[int, ...] = (WEEK, DAY, 1)) -> Floats:
     """Fill [rows, hours] from the nearest known week at the same hour, else the nearest day, else the nearest hour."""
-    for period in (WEEK, DAY, 1):
+    for period in periods:
         if not np.isnan(kwh).any():
             break
         hours = kwh.shape[1]

@@ -1,14 +1,17 @@
-"""What every forecaster, and the blend of them, must do."""
+"""What every forecaster, hourly or daily, and the blends of them, must do."""
 
 from functools import cache
 
 import numpy as np
 import pytest
 
-from metercast.forecasters.base import MEDIAN, P10, P90
-from metercast.forecasters.ensemble import MODELS, Ensemble
+from metercast.forecasters.base import ILSTM, MEDIAN, MODELS, NETWORK, P10, P90, without_interval
+from metercast.forecasters.daily.days import days_of
+from metercast.forecasters.daily.ensemble import DAILY_MODELS, DailyEnsemble
+from metercast.forecasters.daily.fit import fit_daily
+from metercast.forecasters.ensemble import Ensemble
+from metercast.forecasters.network.forecaster import NetworkForecaster
 from metercast.forecasters.network.weights import shipped_network
-from metercast.forecasters.tcn_bigru_attention import TcnBigruAttention
 from tests.support.histories import history_of, simulated_record
 from tests.support.project import MONDAY
 
@@ -16,7 +19,9 @@ ORIGIN = 5 * 168 + 9
 SPRING = MONDAY - 71 * 24  # midnight before London's clocks go forward
 AUTUMN = MONDAY + 139 * 24
 
-pytestmark = pytest.mark.parametrize("model", [*MODELS, "blend"])
+DAILY = [f"daily {model}" for model in (*DAILY_MODELS, "blend")]
+
+pytestmark = pytest.mark.parametrize("model", [*MODELS, "blend", *DAILY])
 
 
 def set_to(index, value):
@@ -41,14 +46,23 @@ CHANGES = {
 
 @cache
 def all_forecasts(change, batches=((0, 1, 2),), origin_hour=MONDAY + ORIGIN, attempt=0):
-    record = simulated_record(ORIGIN + 48, first_hour=origin_hour - ORIGIN)
+    record = simulated_record(ORIGIN + 8 * 24, first_hour=origin_hour - ORIGIN)
     CHANGES[change](record.kwh)
-    history, ensemble = history_of(record), Ensemble(3, TcnBigruAttention(shipped_network()))
+    networks = {model: NetworkForecaster(shipped_network(model)) for model in (NETWORK, ILSTM)}
+    history, ensemble, daily = history_of(record), Ensemble(3, networks), DailyEnsemble(3)
+    daily.fit = fit_daily(days_of(history, np.arange(3), ORIGIN, 200))
     ensemble.catch_up(history, origin_hour, np.full(3, origin_hour))
     parts = [ensemble.forecast(history, np.array(rows), origin_hour, np.ones(len(rows), bool)) for rows in batches]
     assert not ensemble.take_failures()
     by_model = dict(zip(MODELS, np.concatenate([part.models for part in parts], axis=1), strict=True))
-    return by_model | {"blend": np.concatenate([part.blend for part in parts])}, record.kwh[:, ORIGIN : ORIGIN + 24]
+    by_model["blend"] = np.concatenate([part.blend for part in parts])
+    totals = [daily.forecast(history, part.rows, ORIGIN, part.blend, part.rows >= 0) for part in parts]
+    members = without_interval(np.concatenate([part.models for part in totals]))
+    by_model |= dict(
+        zip(DAILY, [*np.moveaxis(members, 2, 0), np.concatenate([part.blend for part in totals])], strict=True)
+    )
+    days = history.wall_hour // 24 - totals[0].today
+    return by_model, record.kwh[:, ORIGIN : ORIGIN + 24], record.kwh @ (days[:, None] == np.arange(7))
 
 
 def forecast(model, *arguments, **options):
@@ -80,7 +94,7 @@ def test_hard_input_gives_finite_output_or_no_forecast(model, change):
     assert not np.isinf(quantiles).any()
     assert not (quantiles[..., P10] > quantiles[..., MEDIAN]).any()
     assert not (quantiles[..., P90] < quantiles[..., MEDIAN]).any()
-    if model in ("blend", "seasonal", "tcn-bigru-attention"):
+    if model in ("blend", "seasonal", NETWORK, ILSTM, "daily blend"):
         assert np.isfinite(quantiles).all()
 
 
@@ -90,7 +104,8 @@ def test_no_history_is_no_forecast(model):
 
 @pytest.mark.parametrize(("change", "level"), [("zeros", 0), ("constant", 7.5)])
 def test_a_flat_load_stays_flat(model, change, level):
-    np.testing.assert_allclose(forecast(model, change)[..., MEDIAN], level, atol=0.02)
+    hours = 24 if model in DAILY else 1
+    np.testing.assert_allclose(forecast(model, change)[..., MEDIAN] / hours, level, atol=0.02)
 
 
 def test_a_spike_is_not_learnt(model):
@@ -99,6 +114,7 @@ def test_a_spike_is_not_learnt(model):
 
 @pytest.mark.parametrize("origin_hour", [MONDAY + ORIGIN + 24, SPRING + 48, AUTUMN + 48])
 def test_it_follows_the_local_working_day(model, origin_hour):
-    forecasts, actual = all_forecasts("none", origin_hour=origin_hour)
+    forecasts, hours, days = all_forecasts("none", origin_hour=origin_hour)
+    actual = days if model in DAILY else hours
     error = np.abs(forecasts[model][..., MEDIAN] - actual).mean() / actual.mean()
-    assert error < (0.2 if model == "arma-lr" else 0.06)
+    assert error < (0.2 if model.endswith("arma-lr") else 0.06)

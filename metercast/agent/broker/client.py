@@ -4,11 +4,12 @@ import os
 import socket
 import ssl
 
-from paho.mqtt.client import Client, MQTTv5, MQTTv311
+from paho.mqtt.client import MQTTv5, MQTTv311
 from paho.mqtt.enums import CallbackAPIVersion
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
+from metercast.agent.broker.bulk import BulkClient
 from metercast.agent.config.schema import Mqtt
 from metercast.agent.config.secrets import read_secret
 from metercast.agent.errors import UserError
@@ -20,14 +21,13 @@ _MESSAGES_IN_FLIGHT = 5000  # the broker's default of 20 would cap each commit a
 _KEEPALIVE_S = 30
 
 
-def make_client(settings: Mqtt, client_id: str, *, version_5: bool, lasting: bool) -> Client:
-    """A client that is ready to connect. A lasting one keeps its session and acknowledges by hand."""
-    client = Client(
+def make_client(settings: Mqtt, client_id: str, *, version_5: bool, lasting: bool) -> BulkClient:
+    """A client that is ready to connect. A lasting one keeps its session."""
+    client = BulkClient(
         CallbackAPIVersion.VERSION2,
         client_id,
         clean_session=None if version_5 else not lasting,
         protocol=MQTTv5 if version_5 else MQTTv311,
-        manual_ack=lasting,
     )
     # Or small packets, such as acknowledgements, would wait for one another.
     client.on_socket_open = lambda client, _, link: link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # type: ignore[attr-defined]

@@ -6,8 +6,6 @@ import threading
 import time
 from collections import Counter, deque
 
-from paho.mqtt.client import MQTTMessage
-
 from metercast.agent.broker.backlog import BacklogWatch
 from metercast.agent.broker.session import Receipt, Session
 from metercast.agent.clock import Clock, Jump
@@ -38,10 +36,10 @@ class Ingest:
             if not self._store.note("client_id"):
                 self._store.set_note("client_id", f"metercast{secrets.token_hex(6)}")
             self._store.set_note("subscriptions", self._filters + self._dropped_filters)
-        client_id = config.mqtt.client_id or self._store.note("client_id")
+        client_id = (config.mqtt.client_id or self._store.note("client_id")) + config.shard_suffix
         self._backlog = BacklogWatch(keep_checking=any(not (rule.time or rule.metric) for rule in config.meters))
         self.session = Session(
-            config.mqtt, client_id, self._filters, self._dropped_filters, self._backlog, faults, self._receive
+            config, client_id, self._filters, self._dropped_filters, self._backlog, faults, self._receive
         )
         self.messages = self.readings = 0
         self.rejections: Counter[str] = Counter()
@@ -84,8 +82,8 @@ class Ingest:
         self._jumped_s += jump.seconds
         self._clock_jumps += 1
 
-    def _receive(self, message: MQTTMessage | None, receipt: Receipt, in_backlog: bool) -> None:
-        contents = self._decode(message, in_backlog) if message else None
+    def _receive(self, topic: bytes | None, payload: bytes, retained: bool, receipt: Receipt, in_backlog: bool) -> None:
+        contents = None if topic is None else self._decode(topic, payload, retained, in_backlog)
         while self._taken - self._done > MOST_WAITING and not self._stopping.is_set():
             if self.failing_since_s is not None and not receipt[2]:
                 # Nobody holds a QoS 0 message for us, and waiting would stop the forecasts too.
@@ -97,24 +95,22 @@ class Ingest:
         if not self._work.is_set():
             self._work.set()
 
-    def _decode(self, message: MQTTMessage, in_backlog: bool) -> Contents:
+    def _decode(self, topic: bytes, payload: bytes, retained: bool, in_backlog: bool) -> Contents:
         now_s = self._clock.now()
         untimely = "backlog" if in_backlog else None
         if self._used_times_s and any(start_s <= now_s <= end_s for start_s, end_s in self._used_times_s):
             untimely = "clock_jump"
         try:
-            contents = self._router.route(
-                Message(message.topic, bytes(message.payload), now_s, bool(message.retain), untimely, self._jumped_s)
-            )
+            contents = self._router.route(Message(topic.decode(), payload, now_s, retained, untimely, self._jumped_s))
         except Exception:  # it would end paho's thread, and the same message would come back after each restart
             if not self.rejections["unreadable"]:
                 log.exception("A message could not be read")
             return Contents(rejections=[(0, "unreadable")])
         if self._settings.sparkplug_rebirth and any(reason == "no_birth" for _, reason in contents.rejections):
-            topic, payload = sparkplug.rebirth_request(message.topic, now_s)
-            if now_s - self._rebirths_s.get(topic, 0) > _REBIRTH_EVERY_S:
-                self._rebirths_s[topic] = now_s
-                self.session.publish(topic, payload, qos=0)
+            node_topic, request = sparkplug.rebirth_request(topic.decode(), now_s)
+            if now_s - self._rebirths_s.get(node_topic, 0) > _REBIRTH_EVERY_S:
+                self._rebirths_s[node_topic] = now_s
+                self.session.publish(node_topic, request, qos=0)
         return contents
 
     def _write(self) -> None:

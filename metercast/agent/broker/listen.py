@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from paho.mqtt.client import Client, MQTTMessage
+from paho.mqtt.client import Client
 from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.reasoncodes import ReasonCode
 
+from metercast.agent.broker.bulk import BulkClient
 from metercast.agent.broker.client import ANSWER_TIMEOUT_S, UNSUPPORTED_PROTOCOL, make_client, where
 from metercast.agent.config.schema import Mqtt
 from metercast.agent.errors import UserError
@@ -24,10 +25,11 @@ def listen(settings: Mqtt, filters: list[str], seconds: float, on_message: Calla
     def subscribed(client: Client, _: Any, message_id: int, reasons: list[ReasonCode], properties: Any) -> None:
         refused.extend(asked[message_id] for reason in reasons if reason.is_failure)
 
-    def received(client: Client, _: Any, message: MQTTMessage) -> None:
-        on_message(Message(message.topic, bytes(message.payload), time.time(), bool(message.retain)), message.qos)
+    def received(topic: bytes, payload: bytes, message_id: int, qos: int, retained: bool) -> None:
+        client.ack_all([message_id] * qos)
+        on_message(Message(topic.decode(errors="replace"), payload, time.time(), retained), qos)
 
-    client.on_subscribe, client.on_message = subscribed, received
+    client.on_subscribe, client.on_raw_message = subscribed, received
     deadline = time.monotonic() + seconds
     try:
         while (left_s := deadline - time.monotonic()) > 0:
@@ -40,7 +42,7 @@ def listen(settings: Mqtt, filters: list[str], seconds: float, on_message: Calla
     return refused
 
 
-def _connect(settings: Mqtt, *, version_5: bool) -> Client:
+def _connect(settings: Mqtt, *, version_5: bool) -> BulkClient:
     client = make_client(settings, f"metercastlook{secrets.token_hex(5)}", version_5=version_5, lasting=False)
     answers: list[ReasonCode] = []
     client.on_connect = lambda client, _, flags, reason, properties: answers.append(reason)

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Iterator
 
 from metercast.agent.broker.session import Session
-from metercast.agent.broker.topics import event_message, retained_messages
+from metercast.agent.broker.topics import daily_message, event_message, retained_messages
 from metercast.agent.config.schema import Config
 from metercast.agent.core.snapshot import Snapshot
 from metercast.agent.store.events import Event
@@ -42,6 +42,18 @@ class Publisher:
                 self._delivered[snapshot.site] = connection, snapshot.issued_s
                 earlier = []
             self.retained = self.retained | {snapshot.site: list(dict.fromkeys(earlier + topics))}
+
+    def publish_daily(self, snapshot: Snapshot, same_hours: Snapshot) -> None:
+        """Only the daily totals, if the broker already has the hourly forecasts."""
+        with self._lock:
+            connection, messages = (
+                self._session.connections,
+                (daily_message(self._config, snapshot, row) for row in snapshot.degraded),
+            )
+            if self._delivered.get(snapshot.site) == (connection, same_hours.issued_s) and self._session.publish_all(
+                messages
+            ):
+                self._delivered[snapshot.site] = connection, snapshot.issued_s
 
     def announce(self, events: list[Event], snapshot: Snapshot) -> None:
         for event in events:

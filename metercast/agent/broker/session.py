@@ -7,12 +7,13 @@ import time
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from paho.mqtt.client import Client, ConnectFlags, MQTTMessage, MQTTv5
+from paho.mqtt.client import Client, ConnectFlags, MQTTv5
 from paho.mqtt.reasoncodes import ReasonCode
 
 from metercast.agent.broker.backlog import BacklogWatch
+from metercast.agent.broker.bulk import BulkClient
 from metercast.agent.broker.client import ANSWER_TIMEOUT_S, UNSUPPORTED_PROTOCOL, make_client, where
-from metercast.agent.config.schema import Mqtt
+from metercast.agent.config.schema import Config
 from metercast.agent.core.faults import Faults
 
 log = logging.getLogger(__name__)
@@ -27,16 +28,19 @@ _PUBLISH_TIMEOUT_S = 20
 class Session:
     def __init__(
         self,
-        settings: Mqtt,
+        config: Config,
         client_id: str,
         filters: list[str],
         dropped_filters: list[str],
         backlog: BacklogWatch,
         faults: Faults,
-        on_message: Callable[[MQTTMessage | None, Receipt, bool], None],
+        on_message: Callable[[bytes | None, bytes, bool, Receipt, bool], None],
     ) -> None:
+        """`on_message` takes the topic, payload, retain flag, receipt, and whether it is part of a backlog."""
+        settings = config.mqtt
         self._settings, self._client_id, self._faults = settings, client_id, faults
-        self._status_topic, self._marker_topic = f"{settings.prefix}/status", f"{settings.prefix}/marker"
+        self._status_topic, self._marker_topic = config.status_topic, f"{settings.prefix}/marker"
+        self._raw_marker_topic = self._marker_topic.encode()
         self._filters, self._dropped_filters = [*filters, self._marker_topic], dropped_filters
         self._on_message, self._backlog = on_message, backlog
         self.connections = 0
@@ -48,11 +52,15 @@ class Session:
         self._acknowledging = threading.Lock()
         self._client = self._new_client(version_5=settings.protocol != "3.1.1")
 
-    def _new_client(self, *, version_5: bool) -> Client:
+    def _new_client(self, *, version_5: bool) -> BulkClient:
         client = make_client(self._settings, self._client_id, version_5=version_5, lasting=True)
         client.will_set(self._status_topic, "offline", qos=1, retain=True)
         client.reconnect_delay_set(1, 30)
-        client.on_connect, client.on_subscribe, client.on_message = self._connected, self._subscribed, self._received
+        client.on_connect, client.on_subscribe, client.on_raw_message = (
+            self._connected,
+            self._subscribed,
+            self._received,
+        )
         client.on_connect_fail, client.on_disconnect = self._failed, self._disconnected
         client.on_pre_connect = self._connecting
         return client
@@ -90,9 +98,7 @@ class Session:
     def acknowledge(self, receipts: Iterable[Receipt]) -> None:
         """An id from an earlier connection may now be another message's. Its own message will come again."""
         with self._acknowledging:
-            for connection, message_id, qos in receipts:
-                if qos and connection == self.connections:
-                    self._client.ack(message_id, qos)
+            self._client.ack_all([mid for connection, mid, qos in receipts if qos and connection == self.connections])
 
     def publish(self, topic: str, payload: bytes, qos: int = 1) -> None:
         """Not retained. At QoS 1 it waits for the broker to come back."""
@@ -157,13 +163,13 @@ class Session:
             client.publish(self._status_topic, "online", qos=1, retain=True)
             self.subscribed.set()
 
-    def _received(self, client: Client, _: Any, message: MQTTMessage) -> None:
-        receipt = self.connections, message.mid, message.qos
-        if message._topic == self._marker_topic.encode():
-            self._backlog.marker_returned(bytes(message.payload))
-            self._on_message(None, receipt, False)
+    def _received(self, topic: bytes, payload: bytes, message_id: int, qos: int, retained: bool) -> None:
+        receipt = self.connections, message_id, qos
+        if topic == self._raw_marker_topic:
+            self._backlog.marker_returned(payload)
+            self._on_message(None, payload, retained, receipt, False)
         else:
-            self._on_message(message, receipt, self._backlog.heard())
+            self._on_message(topic, payload, retained, receipt, self._backlog.heard())
 
     def _failed(self, client: Client, _: Any) -> None:
         cause = sys.exc_info()[1]  # paho calls this while it handles the error, and doesn't pass it

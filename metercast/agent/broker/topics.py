@@ -37,11 +37,16 @@ def retained_messages(config: Config, snapshot: Snapshot) -> Iterator[tuple[str,
         forecast = snapshot.forecast(row)
         meter = forecast["meter"]
         yield meter_topic(config, meter, "forecast"), orjson.dumps(forecast)
+        yield daily_message(config, snapshot, row)
         if config.mqtt.plain_topics:
             for ending, value in _plain_numbers(snapshot, forecast["kwh"]).items():
                 yield meter_topic(config, meter, ending), f"{value:.6f}".rstrip("0").rstrip(".").encode()
         if config.mqtt.home_assistant:
             yield from _home_assistant_sensors(config, meter)
+
+
+def daily_message(config: Config, snapshot: Snapshot, row: int) -> tuple[str, bytes]:
+    return meter_topic(config, snapshot.ids[row], "daily"), orjson.dumps(snapshot.daily_totals(row))
 
 
 def _plain_numbers(snapshot: Snapshot, kwh: list[float]) -> dict[str, float]:
@@ -66,7 +71,7 @@ def _home_assistant_sensors(config: Config, meter: str) -> Iterator[tuple[str, b
             "state_topic": topic,
             "value_template": template,
             "unit_of_measurement": "kWh",
-            "availability_topic": f"{config.mqtt.prefix}/status",
+            "availability_topic": config.status_topic,
             "expire_after": _SENSOR_EXPIRY_S,
             "device": {
                 "identifiers": [device],

@@ -1,5 +1,7 @@
 """The backtest command."""
 
+import math
+import os
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -9,6 +11,7 @@ import typer
 from metercast.agent.cli.shared import (
     DEFAULT_CONFIG,
     OptionalConfigOption,
+    check_writable,
     hour_bounds,
     open_store,
     print_table,
@@ -18,11 +21,14 @@ from metercast.agent.cli.shared import (
 from metercast.agent.errors import UserError
 
 if TYPE_CHECKING:
-    from metercast.agent.core.backtest import Scoreboard
+    import pandas as pd
+
+    from metercast.forecasters.scores import Sums
 
 app = typer.Typer()
 
 _QUARTERLY = "0 3 1 1,4,7,10 *"
+_MOST_PROCESSES = 8  # by default, as each holds a whole site
 
 
 @app.command(epilog="Example: metercast backtest --start 2026-09-01 --retrain off")
@@ -34,31 +40,36 @@ def backtest(
         Path | None, typer.Option(metavar="FILE", help="Parquet with the meter and origin pairs to forecast.")
     ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write every model's forecasts, as Parquet.")] = None,
+    daily: Annotated[bool, typer.Option("--daily", help="Days' totals, forecast at local midnight.")] = False,
     retrain: Annotated[
-        Literal["weekly", "quarterly", "off"], typer.Option(help="How often to fine-tune.")
+        Literal["weekly", "quarterly", "off"], typer.Option(help="How often to fine-tune the network.")
     ] = "quarterly",
     weather: Annotated[Literal["auto", "none"], typer.Option(help="With none, no weather is known ahead.")] = "auto",
     start: Annotated[
         str | None, typer.Option(metavar="TIME", help="Start here, with the earlier hours as history.")
     ] = None,
     end: Annotated[str | None, typer.Option(metavar="TIME", help="The last date, or the time to stop before.")] = None,
+    jobs: Annotated[int | None, typer.Option(min=1, help="Local processes; by default one a core, up to 8.")] = None,
+    ray: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Ray cluster instead.")] = None,
     config: OptionalConfigOption = None,
 ) -> None:
     """Replay the store or a data set through the live engine, and score every model."""
     import numpy as np
     import pandas as pd
 
+    from metercast.agent.backtest.inputs import dataset_sites, read_origins, stored_sites
+    from metercast.agent.backtest.jobs import Job, run_jobs
+    from metercast.agent.backtest.replay import Backtest, kept_outlook
     from metercast.agent.config.schema import Training
-    from metercast.agent.core import backtest as replay
-    from metercast.agent.core.backtest_inputs import dataset_sites, read_origins, stored_sites
-    from metercast.agent.core.networks import use_threads
+    from metercast.agent.core.networks import networks_in_use
     from metercast.agent.core.schedule import TrainingSchedule
+    from metercast.forecasters.history import WEEK
     from metercast.forecasters.ledger import is_learning_origin
     from metercast.forecasters.network.weights import shipped_network
-    from metercast.forecasters.tcn_bigru_attention import choose_device
 
-    if out and (out.is_dir() or not out.absolute().parent.is_dir()):
-        raise UserError(f"--out: {out} can't be written. Name a file in a folder that exists.")
+    check_writable("--out", out)
+    if daily and origins:
+        raise UserError("--daily forecasts at every local midnight, so it takes no --origins. Use --start and --end.")
     if dataset:
         settings = read_config(config) if config else None
         sites = dataset_sites(dataset, settings)
@@ -66,61 +77,72 @@ def backtest(
         with open_store(config or DEFAULT_CONFIG) as (settings, store):
             sites = stored_sites(store, settings, time.time())
     training = settings.training if settings else Training()
-    use_threads(training.threads)
     asked = read_origins(origins, [record for record, _ in sites]) if origins else None
     weekly = training.schedule if training.schedule != "off" else Training().schedule
-    crontab = {"weekly": weekly, "quarterly": _QUARTERLY, "off": "off"}[retrain]
-    boards, tables = [], []
+    crontab = {"weekly": weekly, "quarterly": _QUARTERLY}.get(retrain)
+    shipped, work = {model: shipped_network(model) for model in networks_in_use(settings)}, []
     for record, outlook in sites:
-        site_time, everyone = record.roster.time, np.arange(len(record.roster.ids))
-        first, stop = hour_bounds(site_time, start, end)
-        first, stop = max(first, record.first_hour + 1), min(stop, record.stop_hour + 1)
-        rows_at = (
-            asked[record.roster.site]
-            if asked
-            else {
-                hour: everyone for hour in range(max(first, record.first_hour + 168), stop) if is_learning_origin(hour)
-            }
-        )
-        stop = min(stop, max(rows_at, default=first) + 1)
-        schedule = TrainingSchedule(crontab, site_time.zone, early_on_drift=retrain == "weekly")
-        outlook = outlook if weather == "auto" else lambda _: replay.NO_OUTLOOK  # noqa: PLW2901
-        run = replay.Backtest(
-            record, shipped_network(), outlook, schedule, training.steps, choose_device(training.device)
-        )
-        board, batches = replay.Scoreboard(record), []
-        with progress_bar(f"Backtest of {record.roster.site}", max(stop - first, 1)) as show:
-            for done, (_, forecasts) in enumerate(run.run(first, stop, rows_at.get), 1):
-                if forecasts:
-                    board.add(forecasts)
-                    batches += [forecasts] if out else []
-                show(done)
-        boards.append(board)
-        tables += [replay.forecast_table(record, batches)] if batches else []
-    if not tables and not any(board.sums.any() for board in boards):
+        roster = record.roster
+        first, stop = hour_bounds(roster.time, start, end)
+        first, stop = max(first, record.first_hour + 1), min(stop, record.stop_hour + (not daily))
+        scored = filter(is_learning_origin, range(max(first, record.first_hour + WEEK), stop))
+        rows_at = asked[roster.site] if asked else None if daily else dict.fromkeys(scored, roster.own_rows)
+        stop = stop if rows_at is None else min(stop, max(rows_at, default=first) + 1)
+        schedule = TrainingSchedule(crontab, roster.time.zone, early_on_drift=retrain == "weekly") if crontab else None
+        known_ahead = outlook if weather == "auto" else kept_outlook({})
+        replay = Backtest(record, shipped, known_ahead, schedule, training.steps, training.device)
+        work += Job(replay, first, stop, rows_at, bool(out), training.threads).in_groups()
+
+    processes = jobs or min(os.cpu_count() or 1, _MOST_PROCESSES)
+    with progress_bar("Backtest", sum(job.meter_hours for job in work) or 1) as show:
+        outcomes = run_jobs(work, lambda more: show(advance=more), processes, ray)
+    tables = [outcome.table for outcome in outcomes if outcome.table is not None]
+    if not tables and not any(outcome.sums.any() for outcome in outcomes):
         raise UserError("There was nothing to score. A backtest needs over a week of hours, between --start and --end.")
-    if out:
-        pd.concat(tables, ignore_index=True).to_parquet(out)
+    table = pd.concat(tables, ignore_index=True) if tables else pd.DataFrame()
+    if out and daily:
+        first_days = table[table.ahead == 0]
+        first_days.assign(day=first_days.day.dt.date).drop(columns=["ahead", "actual"]).to_parquet(out, index=False)
+    elif out:
+        table.to_parquet(out)
     used = "measured weather stood in for a forecast" if dataset else "only the forecasts that the service had"
     print(f"Weather: {used if weather == 'auto' else 'none was known ahead'}. Retraining: {retrain}.")
-    _print_scores(boards)
+    if daily:
+        _print_daily_scores(table)
+    else:
+        _print_scores(np.concatenate([outcome.sums.sum(axis=2) for outcome in outcomes], axis=1))
 
 
-def _print_scores(boards: list["Scoreboard"]) -> None:
-    import numpy as np
+def _shown(value: float, style: str) -> str:
+    return format(value, style) if math.isfinite(value) else "-"
 
-    from metercast.agent.core.backtest import ALL_MODELS, pooled_scores
 
-    def typical(values: np.ndarray, style: str) -> str:
-        return format(np.nanmedian(values), style) if np.isfinite(values).any() else "-"
+def _print_scores(sums: "Sums") -> None:
+    from metercast.agent.backtest.boards import ALL_MODELS
+    from metercast.forecasters.scores import scores_from, typical
 
-    scores, styles = pooled_scores(boards), (".3f", ".1%", "+.3f", ".1%", ".1%")
+    scores, styles = scores_from(sums), (".3f", ".1%", "+.3f", ".1%", ".1%")
     print(
-        f"Medians over {np.isfinite(scores.mae_kwh[0]).sum()} meters. Skill is the share of last week's values' error "
-        "that is avoided."
+        f"Medians over {sums[0].any(axis=1).sum()} meters. Skill is the share of last week's values' error that is "
+        "avoided."
     )
     rows = [
-        (model, *(typical(score[n], style) for score, style in zip(scores, styles, strict=True)))
+        (model, *(_shown(typical(score[n]), style) for score, style in zip(scores, styles, strict=True)))
         for n, model in enumerate(ALL_MODELS)
+        if sums[n].any()
     ]
     print_table(["model", "MAE, kWh", "CV(RMSE)", "bias, kWh", "in 80 % band", "skill"], rows)
+
+
+def _print_daily_scores(table: "pd.DataFrame") -> None:
+    from metercast.agent.backtest.boards import ALL_DAILY_MODELS, daily_scores
+
+    scores = daily_scores(table).to_dict("index")
+    print(f"Days forecast at their midnight, and later ones. Medians over {table.meter.nunique()} meters.")
+    columns = [(0, "mape", ".2%"), (0, "bias", "+.2%"), (0, "coverage", ".1%")]
+    columns += [(1, "mape", ".2%"), (6, "mape", ".2%"), (6, "coverage", ".1%")]
+    rows = [
+        (model, *(_shown(scores.get((model, ahead), {}).get(name, math.nan), style) for ahead, name, style in columns))
+        for model in ALL_DAILY_MODELS
+    ]
+    print_table(["model", "MAPE", "bias", "in 80 % band", "MAPE, day 2", "MAPE, day 7", "in band, day 7"], rows)

@@ -22,6 +22,7 @@ app = typer.Typer()
 def forecast(
     meter: Annotated[str | None, typer.Argument(metavar="[METER]", help="By default, a line for each meter.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="As it is published; a list unless METER is given.")] = False,
+    daily: Annotated[bool, typer.Option("--daily", help="Totals for today and the six days after.")] = False,
     plot: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw it, as PNG, SVG or PDF.")] = None,
     config: ConfigOption = DEFAULT_CONFIG,
 ) -> None:
@@ -36,6 +37,8 @@ def forecast(
 
     if plot and plot.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise UserError("--plot: name a file that ends in .png, .svg or .pdf.")
+    if plot and daily:
+        raise UserError("--plot draws the hourly forecast, so it can't go with --daily. `metercast report` draws days.")
     now_s, found = time.time(), []
     with open_store(config) as (settings, store):
         sites = [Catalogue(store, settings).site_of(meter)] if meter else list(settings.all_sites)
@@ -46,7 +49,7 @@ def forecast(
             snapshot = take_snapshot(engine, engine.tick().forecasts, now_s)
             last_week = engine.window.history.kwh[:, engine.window.column - 168 : engine.window.column]
             found += [
-                (snapshot.forecast(row), last_week[row])
+                (snapshot.daily_totals(row) if daily else snapshot.forecast(row), last_week[row])
                 for row in snapshot.degraded
                 if meter in (None, snapshot.ids[row])
             ]
@@ -63,6 +66,9 @@ def forecast(
         print(f"Drawn in {plot}.", file=sys.stderr)
     if as_json:
         print(json.dumps(forecasts[0] if meter else forecasts, ensure_ascii=False))
+    elif daily:
+        rows = [(totals["meter"], *(f"{kwh:,.1f}" for kwh in totals["kwh"])) for totals in forecasts]
+        print_table(["meter, kWh", *forecasts[0]["day"]], rows)
     elif not plot:
         _print_forecasts(forecasts, by_hour=bool(meter) or len(forecasts) == 1)
 

@@ -130,7 +130,7 @@ def import_(
             )
         with progress_bar("Reading", len(files)) as show:
             imported = read_meter_files(
-                files, options, meaning, settings, lambda path, share: show(files.index(path) + share)
+                files, options, meaning, settings, lambda path, share: show(completed=files.index(path) + share)
             )
 
     changed: dict[str, int] = {}

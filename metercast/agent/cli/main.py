@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from metercast.agent.cli import backtest, connect, forecast, history, importing, meter, models, serve
+from metercast.agent.cli import backtest, connect, forecast, history, importing, meter, models, report, serve
 from metercast.agent.errors import UserError
 from metercast.agent.logs import start_logging
 
@@ -19,7 +19,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
-for commands in (serve, connect, importing, history, forecast, backtest, models):
+for commands in (serve, connect, importing, history, forecast, backtest, models, report):
     app.add_typer(commands.app)
 app.add_typer(meter.app, name="meter")
 

@@ -1,7 +1,7 @@
 """Commands for the network: retrain it, list and roll back its versions, and pretrain new shipped weights."""
 
-import itertools
 import time
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -25,14 +25,15 @@ app = typer.Typer()
 @app.command(epilog="Example: metercast train")
 def train(site: SiteOption = None, config: ConfigOption = DEFAULT_CONFIG) -> None:
     """Retrain now, as the service does each week. The result serves only if it wins on held-out recent days."""
+    from metercast.agent.core.networks import networks_in_use
     from metercast.agent.core.retrain import retrain
 
     with open_store(config) as (settings, store):
+        steps = settings.training.steps * len(networks_in_use(settings))
         for name in chosen_sites(settings, site):
-            steps = itertools.count(1)
             try:
-                with progress_bar(f"Training {name}", settings.training.steps) as show:
-                    outcome = retrain(store, settings, name, time.time(), lambda: show(next(steps)))  # noqa: B023
+                with progress_bar(f"Training {name}", steps) as show:
+                    outcome = retrain(store, settings, name, time.time(), partial(show, advance=1))
             except ArithmeticError as error:
                 raise UserError(f"Training failed, and the serving network stays: {error}.") from None
             print(f"Site {name}: {outcome}")
@@ -94,7 +95,8 @@ def pretrain(
     out: Annotated[
         Path, typer.Option(metavar="FILE", help="The weights. A run resumes from the checkpoint beside them.")
     ],
-    steps: Annotated[int, typer.Option(min=1)] = 24_000,
+    model: Annotated[Literal["tcn-bigru-attention", "ilstm"], typer.Option()] = "tcn-bigru-attention",
+    steps: Annotated[int, typer.Option(min=1)] = 16_000,
     hold_out_site: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Validate on this whole site too.")
     ] = None,
@@ -113,7 +115,7 @@ def pretrain(
     from metercast.agent.core.networks import use_threads
     from metercast.agent.files.datasets import read_dataset
     from metercast.forecasters.network import pretraining
-    from metercast.forecasters.tcn_bigru_attention import choose_device
+    from metercast.forecasters.network.base import choose_device
 
     use_threads(threads)
     sites = []
@@ -126,7 +128,7 @@ def pretrain(
             )
         )
     recipe = pretraining.recipe(steps, bfloat16=bfloat16, seed=seed)
-    for step, loss, errors in pretraining.pretrain(sites, recipe, choose_device(device), out):
+    for step, loss, errors in pretraining.pretrain(model, sites, recipe, choose_device(device), out):
         print(
             f"step {step}  loss {loss:.4f}",
             *(f"{name} {ratio:.4f}" for name, ratio in errors.items()),

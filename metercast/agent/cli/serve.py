@@ -5,11 +5,12 @@ import os
 import signal
 import threading
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from metercast.agent.cli.shared import DEFAULT_CONFIG, ConfigOption, OptionalConfigOption, read_config
+from metercast.agent.cli.shared import DEFAULT_CONFIG, ConfigOption, OptionalConfigOption, check_writable, read_config
 
 app = typer.Typer()
 
@@ -29,14 +30,16 @@ def demo(
     ] = None,
     http_port: Annotated[int, typer.Option(min=0, max=65535, help="If it is taken, a free one is used.")] = 9814,
     mqtt_port: Annotated[int, typer.Option(min=0, max=65535, help="If it is taken, a free one is used.")] = 18830,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="At the end, write its HTML report.")] = None,
     config: OptionalConfigOption = None,
 ) -> None:
     """Run the real agent on a simulated campus and a fast clock. It reads no config."""
+    check_writable("--report", report)
     stopping = threading.Event()
     _on_stop_signal(stopping.set)
     from metercast.agent.demo.show import run_demo
 
-    run_demo(speed, hours, hours_ago, http_port, mqtt_port, stopping)
+    run_demo(speed, hours, hours_ago, http_port, mqtt_port, report, stopping)
 
 
 @app.command(epilog="Example: metercast run --config /etc/metercast/config.toml")

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
@@ -57,6 +58,12 @@ def checked(option: str, parse: Callable[[str], Result], text: str) -> Result:
         raise UserError(f"{option}: {error}") from None
 
 
+def check_writable(option: str, path: Path | None) -> None:
+    """Before the work, which may be long."""
+    if path and (path.is_dir() or not path.absolute().parent.is_dir()):
+        raise UserError(f"{option}: {path} can't be written. Name a file in a folder that exists.")
+
+
 def print_table(header: list[str], rows: Iterable[Iterable[object]], text_columns: int = 1) -> None:
     """Plain and never cut short, so that it reads the same in a terminal, a pipe and a log."""
     cells = [header, *([str(cell) for cell in row] for row in rows)]
@@ -70,15 +77,15 @@ def print_table(header: list[str], rows: Iterable[Iterable[object]], text_column
 
 
 @contextmanager
-def progress_bar(label: str, total: float) -> Iterator[Callable[[float], None]]:
-    """Gives a function that takes how much is done."""
+def progress_bar(label: str, total: float) -> Iterator[Callable[..., None]]:
+    """Gives a function that takes how much is `completed`, or by how much to `advance`."""
     from rich.console import Console
     from rich.markup import escape
     from rich.progress import Progress
 
     with Progress(console=Console(stderr=True), redirect_stdout=False, refresh_per_second=4) as progress:
         task = progress.add_task(escape(label), total=total)
-        yield lambda done: progress.update(task, completed=done)
+        yield partial(progress.update, task)
         progress.update(task, completed=total)
 
 

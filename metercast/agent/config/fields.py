@@ -1,9 +1,10 @@
 """The kinds of value in a config file, each forgiving about case and spaces and strict about meaning."""
 
+import hashlib
 import re
 import zoneinfo
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import jmespath
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, ValidationInfo
@@ -103,6 +104,23 @@ def _crontab(text: str) -> str:
     return " ".join([*times, re.sub(r"(?:(\d+)(?:-(\d+))?|\*(?=/))(?:/(\d+))?", names, weekdays)])
 
 
+class Shard(NamedTuple):
+    number: int  # from 1
+    of: int
+
+    def owns(self, meter: str) -> bool:
+        """By a hash that no release, machine or restart changes."""
+        return int.from_bytes(hashlib.sha256(meter.encode()).digest()[:8]) % self.of == self.number - 1
+
+
+def _shard(text: Any) -> Shard:
+    match = re.fullmatch(r"\s*(\d{1,5})\s*(?:/|of)\s*(\d{1,5})\s*", str(text))
+    if not match or not 1 <= int(match[1]) <= int(match[2]):
+        raise ValueError(f'{text!r} is not a shard like "2/8", the second of eight; they count from 1')
+    return Shard(int(match[1]), int(match[2]))
+
+
+ShardName = Annotated[Shard, PlainValidator(_shard)]
 Zone = Annotated[zoneinfo.ZoneInfo, PlainValidator(parse_zone)]
 Seconds = Annotated[float, PlainValidator(parse_duration_s)]
 UnitName = Annotated[Unit, PlainValidator(lambda text: parse_unit(str(text)))]

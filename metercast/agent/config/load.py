@@ -1,5 +1,6 @@
 """Read config.toml, and turn what is wrong with it into a message that names the key."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,8 @@ def load_config(path: Path) -> Config:
         raise UserError(f"{path} is not UTF-8 text, as TOML must be. Save it again as UTF-8.") from None
     except (OSError, tomllib.TOMLDecodeError, RecursionError) as error:
         raise UserError(f"{path}: {error}. Text goes in straight quotes, and backslashes in 'single' ones.") from None
+    if shard := os.environ.get("METERCAST_SHARD"):  # so that every shard can share one file
+        document["shard"] = shard
     return parse_config(document, path)
 
 

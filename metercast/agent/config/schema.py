@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from datetime import date, datetime
 from fnmatch import fnmatchcase
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -28,6 +29,8 @@ class Section(BaseModel):
     def _refuse_unknown_keys(cls, values: Any) -> Any:
         for key in values if isinstance(values, dict) else ():
             if key not in cls.model_fields:
+                if key == "shard":
+                    raise ValueError("shard goes at the top of the file, before any [heading]")
                 known = list(cls.model_fields)
                 raise ValueError(
                     f"unknown key {key!r}.{suggestion(key, known) or ' The keys here are ' + ', '.join(known)}"
@@ -101,6 +104,7 @@ class Meter(Section):
     name: str | None = None
     scale: fields.Scale | None = None
     limit_kw: fields.Positive | None = None
+    daily_budget_kwh: fields.Positive | None = None
     calendar: str | None = None
     ignore: bool = False
     curve: bool = False
@@ -235,13 +239,19 @@ class Training(Section):
     threads: Annotated[int, Field(ge=1, le=1024)] = 1
 
 
+class Models(Section):
+    ilstm: bool = False
+
+
 class Config(Section):
+    shard: fields.ShardName = fields.Shard(1, 1)
     site: Site
     sites: dict[str, Site] = {}
     mqtt: Mqtt = Field(default_factory=Mqtt)
     http: Http = Field(default_factory=Http)
     store: StoreSettings = Field(default={}, validate_default=True)
     training: Training = Field(default_factory=Training)
+    models: Models = Field(default_factory=Models)
     weather: Weather | None = None
     meters: list[Rule] = []
     meter: dict[str, Meter] = {}
@@ -265,6 +275,29 @@ class Config(Section):
 
     def settings_of(self, meter: str) -> Meter:
         return self.meter.get(meter) or _NO_EXCEPTIONS
+
+    @cached_property
+    def needed_derived(self) -> list[Derived]:
+        """This shard's own derived meters, and those that they are made of."""
+        needed: list[Derived] = []
+        for derived in reversed(self.derived):
+            if self.shard.owns(derived.id) or any(derived.id in later.add + later.subtract for later in needed):
+                needed.insert(0, derived)
+        return needed
+
+    def takes_in(self, meter: str) -> bool:
+        """A shard needs its own meters, and the parts of its derived ones."""
+        return not self.settings_of(meter).ignore and (
+            self.shard.owns(meter) or any(matches(meter, one.add + one.subtract) for one in self.needed_derived)
+        )
+
+    @property
+    def shard_suffix(self) -> str:
+        return str(self.shard.number) if self.shard.of > 1 else ""
+
+    @property
+    def status_topic(self) -> str:
+        return f"{self.mqtt.prefix}/status/{self.shard_suffix}".rstrip("/")
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:

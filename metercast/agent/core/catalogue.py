@@ -28,7 +28,7 @@ class Catalogue:
                     "timezone don't. Restore the timezone, or delete the meter and import it again."
                 )
         self.stored = {meter.id: meter for meter in stored}
-        self.measured = [meter for meter in stored if not config.settings_of(meter.id).ignore]
+        self.measured = [meter for meter in stored if config.takes_in(meter.id)]
         derived, self.faults = resolve_derived(config, self.measured)
         self.derived = {meter.id: meter for meter in derived}
 

@@ -22,7 +22,7 @@ def resolve_derived(config: Config, measured: list[StoredMeter]) -> tuple[list[D
     known = {meter.id: DerivedMeter(meter.id, meter.site, meter.kind, {meter.id: 1.0}) for meter in measured}
     measured_ids = list(known)
     resolved, faults = [], []
-    for definition in config.derived:
+    for definition in config.needed_derived:
         terms: dict[str, float] = {}
         try:
             if definition.id in known:

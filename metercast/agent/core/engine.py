@@ -6,7 +6,8 @@ import numpy as np
 
 from metercast.agent.core.roster import Roster
 from metercast.agent.core.window import Window
-from metercast.forecasters.base import Forecaster
+from metercast.forecasters.base import MEDIAN, Forecaster
+from metercast.forecasters.daily.ensemble import DailyEnsemble, DailyForecasts
 from metercast.forecasters.drift import Drift
 from metercast.forecasters.ensemble import Ensemble, Forecasts
 from metercast.forecasters.history import DAY, LEADS, WEEK, Ints
@@ -23,30 +24,40 @@ class Tick(NamedTuple):
 
 
 class Engine:
-    def __init__(self, roster: Roster, network: Forecaster | None, origin: int) -> None:
+    def __init__(self, roster: Roster, networks: dict[str, Forecaster], origin: int) -> None:
         self.roster = roster
         self.window = Window(roster, origin)
-        self.ensemble = Ensemble(len(roster.ids), network)
+        self.ensemble = Ensemble(len(roster.ids), networks, roster.own_rows)
+        self.daily = DailyEnsemble(len(roster.ids))
+        self.state = self.ensemble.state | self.daily.state  # what outlives a restart
+
+    def catch_up(self) -> list[Drift]:
+        self.window.close()
+        return self.ensemble.catch_up(self.window.history, self.window.origin, self.window.estimated_from)
 
     def tick(self, wanted: Ints | None = None) -> Tick:
         """Learn what is new in the window, and forecast from its origin. Repeating it changes nothing.
 
         With `wanted`, other meters are forecast only where later forecasts depend on it.
         """
-        window, ensemble = self.window, self.ensemble
-        window.close()
-        drifts = ensemble.catch_up(window.history, window.origin, window.estimated_from)
-        rows = np.flatnonzero(window.last_known >= window.origin - FORECAST_FOR_HOURS)
+        window, ensemble, rows = self.window, self.ensemble, self.roster.own_rows
+        drifts = self.catch_up()
+        rows = rows[window.last_known[rows] >= window.origin - FORECAST_FOR_HOURS]
         everyone = wanted is None or is_learning_origin(window.origin)
         if wanted is not None and not everyone:
-            rows = np.intersect1d(rows, wanted)
+            rows = np.intersect1d(rows, wanted) if len(wanted) else wanted
         if not len(rows):
             return Tick(None, drifts)
         forecasts = ensemble.forecast(window.history, rows, window.origin, window.has_been_negative[rows])
         forecasts = forecasts.where(np.isfinite(forecasts.blend.sum(axis=(1, 2))))
         if everyone:
             ensemble.remember(forecasts)
-        return Tick(forecasts, drifts)
+        return Tick(forecasts if len(forecasts.rows) else None, drifts)
+
+    def daily_totals(self, forecasts: Forecasts) -> DailyForecasts:
+        """From this tick's forecasts. No hourly forecast depends on it."""
+        window, rows = self.window, forecasts.rows
+        return self.daily.forecast(window.history, rows, window.column, forecasts.blend, window.has_been_negative[rows])
 
     def degraded(self, forecasts: Forecasts) -> list[list[str]]:
         """For each forecast, why it may be worse than usual."""
@@ -57,7 +68,7 @@ class Engine:
             "stale_readings": ~known[:, -_STALE_HOURS:].any(axis=1),
             "no_weather": np.full(len(rows), temperatures < 0.75 * LEADS),
             "short_history": known.sum(axis=1) < WEEK,
-            "no_network": np.isnan(forecasts.medians[:, 0, 0]),
+            "no_network": np.isnan(forecasts.models[0, :, 0, MEDIAN]),
         }
         flags = np.column_stack(list(reasons.values())).tolist()
         degraded = [[reason for reason, holds in zip(reasons, row, strict=True) if holds] for row in flags]

@@ -1,57 +1,62 @@
-"""Which network serves a site: its promoted version, or else the shipped one."""
+"""Which networks serve a site: what was promoted there, or else what was shipped."""
 
-from typing import TYPE_CHECKING
+import torch
 
+from metercast.agent.config.schema import Config
 from metercast.agent.core.faults import Faults
-from metercast.agent.store import learning
+from metercast.agent.store import fits, learning
 from metercast.agent.store.database import Store
-
-if TYPE_CHECKING:
-    from metercast.forecasters.network.layers import Network
-    from metercast.forecasters.tcn_bigru_attention import TcnBigruAttention
+from metercast.forecasters.base import ILSTM, NETWORK, Forecaster
+from metercast.forecasters.network.base import Network, choose_device
+from metercast.forecasters.network.forecaster import NetworkForecaster
+from metercast.forecasters.network.weights import BadWeights, load_network, shipped_network
 
 
 def use_threads(count: int) -> None:
     """Left alone, torch takes every core of a server that has other work to do."""
-    import torch
-
     torch.set_num_threads(count)
 
 
-def load_version(store: Store, site: str, version: int, faults: Faults) -> "Network | None":
-    from metercast.forecasters.network.weights import BadWeights, load_network, shipped_network
+def networks_in_use(config: Config | None) -> list[str]:
+    return [NETWORK, ILSTM] if config and config.models.ilstm else [NETWORK]
 
-    if version != learning.SHIPPED_VERSION:
+
+def serving_version(store: Store, site: str, model: str) -> int:
+    return learning.serving_version(store, site) if model == NETWORK else fits.fit_version(store, site, model)
+
+
+def load_serving(store: Store, site: str, model: str, faults: Faults) -> Network | None:
+    if version := serving_version(store, site, model):
+        fit = fits.read_fit(store, site, model)
         try:
-            return load_network(learning.read_weights(store, site, version))
+            return load_network(fit.safetensors if fit else learning.read_weights(store, site, version), model)
         except BadWeights as error:
-            faults.report("weights", f"Version {version} of the network is corrupt, so the shipped one serves: {error}")
+            name = "the network" if model == NETWORK else model
+            faults.report("weights", f"Version {version} of {name} is corrupt, so the shipped one serves: {error}")
     try:
-        return shipped_network()
+        return shipped_network(model)
     except (BadWeights, OSError) as error:
         faults.report(
-            "weights", f"The shipped network is corrupt, so the online models serve. Reinstall metercast: {error}"
+            "weights", f"The shipped {model} is corrupt, so the other models serve. Reinstall metercast: {error}"
         )
         return None
 
 
-class ServingNetwork:
-    def __init__(self, site: str, device: str, faults: Faults) -> None:
-        self.version: int | None = None
-        self._site, self._device, self._faults = site, device, faults
-        self._forecaster: TcnBigruAttention | None = None
+class ServingNetworks:
+    def __init__(self, config: Config, site: str, faults: Faults) -> None:
+        self.versions = dict.fromkeys(networks_in_use(config), -1)
+        self._site, self._device, self._faults = site, str(config.training.device), faults
+        self._forecasters: dict[str, Forecaster] = {}
 
-    def current(self, store: Store) -> "TcnBigruAttention | None":
-        from metercast.forecasters.tcn_bigru_attention import TcnBigruAttention, choose_device
-
-        version = learning.serving_version(store, self._site)
-        if version != self.version:
-            network = load_version(store, self._site, version, self._faults)
-            self._forecaster = (
-                TcnBigruAttention(network, choose_device(self._device), self._report_cuda) if network else None
-            )
-            self.version = version
-        return self._forecaster
+    def current(self, store: Store) -> dict[str, Forecaster]:
+        for model, loaded in self.versions.items():
+            if (version := serving_version(store, self._site, model)) != loaded:
+                if network := load_serving(store, self._site, model, self._faults):
+                    self._forecasters[model] = NetworkForecaster(
+                        network, choose_device(self._device), self._report_cuda
+                    )
+                self.versions[model] = version
+        return self._forecasters
 
     def _report_cuda(self, error: Exception) -> None:
         self._device = "cpu"

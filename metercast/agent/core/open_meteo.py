@@ -35,7 +35,7 @@ class OpenMeteoClient:
             "timezone": "GMT",
             "timeformat": "unixtime",
             "wind_speed_unit": "ms",
-            "forecast_days": 4,
+            "forecast_days": 9,
         } | ({"apikey": self._key} if self._key else {})
         self._past_days = 60  # the first time, enough to fit each meter's response to the weather
 

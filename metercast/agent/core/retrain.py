@@ -1,107 +1,90 @@
-"""Retrain a site's network from the store, and run that in a process of its own."""
+"""Retrain a site from the store: fit the daily models, and fine-tune the networks."""
 
 import logging
-import multiprocessing
-import os
-import time
 from collections.abc import Callable
 
+import numpy as np
+import safetensors.numpy
 from filelock import Timeout
 
 from metercast.agent.config.schema import Config
 from metercast.agent.core.faults import Faults
-from metercast.agent.core.networks import load_version, use_threads
-from metercast.agent.core.stored_site import StoredSite
+from metercast.agent.core.networks import load_serving, networks_in_use, use_threads
+from metercast.agent.core.records import SiteReader
 from metercast.agent.errors import UserError
-from metercast.agent.logs import start_logging
-from metercast.agent.store import learning
+from metercast.agent.store import fits, learning, meters
 from metercast.agent.store.database import Store
+from metercast.forecasters.base import NETWORK
+from metercast.forecasters.daily.fit import FITTED_DAYS, as_arrays, fit_daily
+from metercast.forecasters.history import History
+from metercast.forecasters.network.base import choose_device
+from metercast.forecasters.network.finetuning import HELD_OUT_DAYS, Candidate, TooLittleHistory, fine_tune
+from metercast.forecasters.network.weights import dump_network, shipped_network
 
 log = logging.getLogger(__name__)
 
 _MOST_METERS = 500  # more than the budget of steps can see
-_LONGEST_RUN_S = 6 * 3600
 
 
-def retrain(store: Store, config: Config, site: str, now_s: float, on_step: Callable[[], None] = lambda: None) -> str:
-    """Fine-tune, promote the result if it wins, and say what happened."""
-    from metercast.forecasters.network.finetuning import HELD_OUT_DAYS, TooLittleHistory, fine_tune
-    from metercast.forecasters.network.weights import dump_network, shipped_network
-    from metercast.forecasters.tcn_bigru_attention import choose_device
-
+def retrain(
+    store: Store,
+    config: Config,
+    site: str,
+    now_s: float,
+    on_step: Callable[[], None] = lambda: None,
+    *,
+    only_daily: bool = False,
+) -> str:
+    """Says what happened. A network is promoted only if it wins."""
     use_threads(config.training.threads)
-    faults = Faults()
+    reader, said = SiteReader(config, site), []
     try:
         with store.lock("training").acquire(timeout=0):
-            record = StoredSite(config, site, faults).record(store, now_s, _MOST_METERS)
-            if not record:
-                raise TooLittleHistory("the site has no hours yet")
-            shipped = shipped_network()
-            serving = load_version(store, site, learning.serving_version(store, site), faults) or shipped
-            history = record.history_before(record.stop_hour)
-            arguments = (shipped, serving, history, history.kwh.shape[1], config.training.steps)
-            device = choose_device(config.training.device)
-            try:
-                candidate = fine_tune(*arguments, device, on_step)
-            except (RuntimeError, AssertionError) as error:
-                if device == "cpu":
-                    raise
-                log.error("CUDA failed, so training starts again on the CPU: %s", error)
-                candidate = fine_tune(*arguments, "cpu", on_step)
-            weights = dump_network(candidate.network) if candidate.wins else None
-            version = learning.add_model(store, site, now_s, candidate.mae_ratio, weights)
+            said.append(_refit_daily(store, reader, now_s))
+            if record := None if only_daily else reader.record(store, now_s, _MOST_METERS):
+                history = record.history_before(record.stop_hour)
+                for model in networks_in_use(config):
+                    candidate = _candidate(store, config, site, model, history, on_step)
+                    said.append(_promote(store, site, model, candidate, now_s))
     except Timeout:
         raise UserError("Another training run is using this store. Wait for it to end.") from None
     except TooLittleHistory as error:
-        return f"Not retrained: {error}."
-    verdict = (
-        "It serves from the next cycle." if candidate.wins else "That is no clear win, so the serving network stays."
-    )
+        said.append(f"Not retrained: {error}.")
+    return " ".join(said)
+
+
+def _refit_daily(store: Store, reader: SiteReader, now_s: float) -> str:
+    edition = meters.edition(store)
+    if not (found := reader.days(store, reader.time.hour_of(now_s), FITTED_DAYS)):
+        raise TooLittleHistory("the site has no hours yet")
+    fit = fit_daily(found[1])
+    arrays = safetensors.numpy.save({name: np.ascontiguousarray(array) for name, array in as_arrays(fit).items()})
+    fits.write_fit(store, reader.site, fits.DAILY, fits.Fit(now_s, edition, found[0].ids, arrays))
+    return f"The daily models are fitted for {np.isfinite(fit.ucm_mlp.outputs.weights[:, 0]).sum():,} meters."
+
+
+def _candidate(
+    store: Store, config: Config, site: str, model: str, history: History, on_step: Callable[[], None]
+) -> Candidate:
+    shipped = shipped_network(model)
+    serving = load_serving(store, site, model, Faults()) or shipped
+    arguments = (shipped, serving, history, history.kwh.shape[1], config.training.steps)
+    if (device := choose_device(config.training.device)) != "cpu":
+        try:
+            return fine_tune(*arguments, device, on_step)
+        except (RuntimeError, AssertionError) as error:
+            log.error("CUDA failed, so training starts again on the CPU: %s", error)
+    return fine_tune(*arguments, "cpu", on_step)
+
+
+def _promote(store: Store, site: str, model: str, candidate: Candidate, now_s: float) -> str:
+    weights, name = dump_network(candidate.network) if candidate.wins else None, f"The new {model}"
+    if model == NETWORK:
+        name = f"Version {learning.add_model(store, site, now_s, candidate.mae_ratio, weights)}"
+    elif weights:
+        fits.write_fit(store, site, model, fits.Fit(now_s, meters.edition(store), [], weights))
+    verdict = "It serves from the next cycle." if weights else "That is no clear win, so the serving network stays."
     return (
-        f"Version {version} has {candidate.mae_ratio:.3f} of the serving network's error on the last {HELD_OUT_DAYS} "
-        f"days. {verdict}"
+        f"{name} has {candidate.mae_ratio:.3f} of the serving network's error on the last {HELD_OUT_DAYS} days. "
+        f"{verdict}"
     )
-
-
-def _retrain_in_child(config: Config, site: str, now_s: float) -> None:
-    os.nice(10)
-    start_logging()
-    try:
-        with Store(config.store.path) as store:
-            log.info("Site %s: %s", site, retrain(store, config, site, now_s))
-    except (UserError, ArithmeticError) as error:
-        log.error("Training failed: %s", error)
-        raise SystemExit(1) from None
-
-
-class TrainingProcess:
-    """At most one run at a time. Whatever befalls it, the serving network is untouched."""
-
-    def __init__(self, config: Config, faults: Faults) -> None:
-        self._config, self._faults = config, faults
-        self.process: multiprocessing.process.BaseProcess | None = None
-        self._started_s = 0.0
-
-    def start(self, site: str, now_s: float) -> None:
-        process = multiprocessing.get_context("spawn").Process(
-            target=_retrain_in_child, args=(self._config, site, now_s), daemon=True
-        )
-        process.start()
-        self.process, self._started_s = process, time.monotonic()
-
-    def is_running(self) -> bool:
-        process = self.process
-        if process and time.monotonic() - self._started_s > _LONGEST_RUN_S:
-            process.kill()
-        if process and process.exitcode is not None:
-            self.process = None
-            if process.exitcode:
-                self._faults.report(
-                    "training", f"Training ended with status {process.exitcode}. The serving network stays."
-                )
-        return self.process is not None
-
-    def stop(self) -> None:
-        if process := self.process:
-            process.kill()
-            process.join()

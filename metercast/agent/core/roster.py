@@ -1,6 +1,7 @@
 """Who is at a site: its meters in row order, with their calendars, excluded periods and derived sums."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,11 @@ from metercast.agent.core.derived import DerivedMeter
 from metercast.agent.readings.commands import bound_s
 from metercast.agent.sitetime import SiteTime
 from metercast.agent.store.events import ExcludedPeriod
+from metercast.forecasters.daily.days import Days, days_of
 from metercast.forecasters.history import KINDS, LEADS, Floats, History, Ints
+from metercast.forecasters.seasonal import fill_gaps
+
+_MOST_MISSING_PARTS = 0.2
 
 
 class Exclusion(NamedTuple):
@@ -36,6 +41,11 @@ class Roster:
     calendar_rows: Ints
     sums: list[Sum] = field(default_factory=list)
     exclusions: list[Exclusion] = field(default_factory=list)
+    elsewhere: frozenset[int] = frozenset()  # rows that are only inputs here: another shard or job forecasts them
+
+    @cached_property
+    def own_rows(self) -> Ints:
+        return np.array([row for row in range(len(self.ids)) if row not in self.elsewhere], np.int64)
 
     def history(self, first_hour: int, kwh: Floats, weather: Floats) -> History:
         """Wraps these arrays without copying them."""
@@ -96,6 +106,7 @@ def make_roster(
             )
             for patterns, start_s, end_s in periods
         ],
+        elsewhere=frozenset(row for meter, row in row_of.items() if not config.shard.owns(meter)),
     )
 
 
@@ -114,9 +125,29 @@ class SiteRecord:
 
     def history_before(self, stop: int) -> History:
         """For training. Excluded periods are unknown in it, and so are derived meters, which add nothing new."""
-        hours = stop - self.first_hour
+        history = self._history(stop - self.first_hour)
+        history.update_site_anomaly(0, history.kwh.shape[1])
+        return history
+
+    def days_before(self, origin: int, past_days: int) -> Days:
+        """For fitting the daily models."""
+        history, column = self._history(origin + 1 - self.first_hour), origin - self.first_hour
+        history.weather[:, column:] = np.nan
+        return days_of(history, np.arange(len(self.kwh)), column, past_days)
+
+    def _history(self, hours: int) -> History:
         kwh = np.pad(self.kwh[:, :hours], ((0, len(self.roster.sums)), (0, 0)), constant_values=np.nan)
         history = self.roster.history(self.first_hour, kwh, self.weather[:, :hours].copy())
         self.roster.hide_excluded(history, self.first_hour)
-        history.update_site_anomaly(0, history.kwh.shape[1])
         return history
+
+
+def days_of_site(roster: Roster, parts: list[Days]) -> Days:
+    """Join the days of all the measured meters, in row order, and add the derived ones'."""
+    kwh = np.vstack([*(part.kwh for part in parts), np.empty((len(roster.sums), parts[0].kwh.shape[1]), np.float32)])
+    for row, rows, signs in roster.sums:
+        missing = np.isnan(kwh[rows])
+        total = signs @ fill_gaps(kwh[rows], periods=(7, 1))
+        kwh[row] = np.where(missing.mean(axis=0) <= _MOST_MISSING_PARTS, total, np.nan)
+    kind = np.array([KINDS.index(kind) for kind in roster.kinds], np.int64)
+    return replace(parts[0], kwh=kwh, so_far_kwh=kwh[:, 0] * np.nan, calendar=roster.calendar_rows, kind=kind)

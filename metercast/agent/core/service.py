@@ -22,10 +22,9 @@ from metercast.agent.core.cycle import SiteCycle
 from metercast.agent.core.faults import Faults
 from metercast.agent.core.networks import use_threads
 from metercast.agent.core.open_meteo import OpenMeteoClient, WeatherUnavailable
-from metercast.agent.core.retrain import TrainingProcess
-from metercast.agent.core.schedule import TrainingSchedule
 from metercast.agent.core.status import Status
 from metercast.agent.core.systemd import notify
+from metercast.agent.core.training_process import TrainingProcess, Trainings
 from metercast.agent.errors import UserError
 from metercast.agent.sitetime import HOUR_S
 from metercast.agent.store import meters, weather
@@ -51,15 +50,13 @@ class Service:
         self._faults = Faults()
         self._stopping = stopping or threading.Event()
         self._cycles = {site: SiteCycle(config, site, self._faults) for site in config.all_sites}
-        self._schedules = {
-            name: TrainingSchedule(config.training.schedule, site.timezone) for name, site in config.all_sites.items()
-        }
         self._weather_clients = [
             OpenMeteoClient(name, site.time, settings.open_meteo)
             for name, site in config.all_sites.items()
             if (settings := config.weather_of(name)) and settings.open_meteo
         ]
         self.training = TrainingProcess(config, self._faults)
+        self._trainings = Trainings(config, self._cycles, self.training)
         self.status = Status(clock, self._faults)
         self._scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
         self._using_store = threading.RLock()  # jobs share one connection, and cycles take turns
@@ -80,8 +77,10 @@ class Service:
                 ) from None
             Catalogue(self._store, self._config)  # refuses a store that doesn't fit the config
             self._ingest = self.status.ingest = Ingest(self._config, self._clock, self._faults)
-            self._publisher = Publisher(self._config, self._ingest.session, self._store.note("retained_topics", {}))
-            self._trained_s: dict[str, float] = self._store.note("trained_s", {})
+            # A meter that has moved to another shard is published by that one, and must not be cleared here.
+            self._retained_note = "retained_topics {}/{}".format(*self._config.shard).removesuffix(" 1/1")
+            self._publisher = Publisher(self._config, self._ingest.session, self._store.note(self._retained_note, {}))
+            self._trainings.trained_s = self._store.note("trained_s", {})
             self._edition = meters.edition(self._store)
             self._saved_notes: dict[str, object] = {}
             self._web = running.enter_context(WebServer(self._config, self.status))
@@ -129,6 +128,12 @@ class Service:
             ):
                 if self._stopping.wait(0.02):
                     return
+        with self._using_store:
+            for cycle in self._cycles.values() if not self._stopping.is_set() else ():
+                try:
+                    cycle.warm_up(self._store, self._clock.now())
+                except Exception:  # the cycle meets it again, and reports it
+                    cycle.stored.engine = None
         self._schedule_jobs()
 
     def _schedule_jobs(self) -> None:
@@ -156,7 +161,7 @@ class Service:
                 max_instances=2,
             )
 
-    def run_cycle(self, site: str) -> None:
+    def run_cycle(self, site: str, *, only_daily: bool = False) -> None:
         with self._using_store:
             if self._stopping.is_set():
                 return
@@ -166,6 +171,13 @@ class Service:
                     self._ingest.wait_for_commit(timeout_s=10)
                     if result := cycle.run(self._store, now_s):
                         snapshot, changed = result
+                        earlier = self.status.snapshots.get(site)
+                        if (
+                            only_daily
+                            and earlier
+                            and (earlier.origin, earlier.degraded) == (snapshot.origin, snapshot.degraded)
+                        ):
+                            self._publisher.publish_daily(snapshot, earlier)
                         self._publisher.publish(snapshot)
                         self._publisher.announce(changed, snapshot)
                 if result and cycle.stored.engine:
@@ -192,16 +204,8 @@ class Service:
             self._follow_commands()
             for snapshot in self.status.snapshots.values():
                 self._publisher.publish(snapshot)
-            now_s = self._clock.now()
-            for site, schedule in self._schedules.items():
-                last_s = min(self._trained_s.get(site, now_s), now_s)
-                if not self.training.is_running() and schedule.is_due(
-                    last_s, now_s, self._cycles[site].newly_drifting_share
-                ):
-                    log.info("Site %s: retraining.", site)
-                    self.training.start(site, now_s)
-                    last_s = now_s
-                self._trained_s = self._trained_s | {site: last_s}
+            for site in self._trainings.tend(self._clock.now(), self._edition):
+                self.run_cycle(site, only_daily=True)
             self._save_notes()
         finally:
             self._using_store.release()
@@ -217,7 +221,10 @@ class Service:
 
     def _save_notes(self, *, forget_changes: bool = False) -> None:
         try:
-            for name, value in (("retained_topics", self._publisher.retained), ("trained_s", self._trained_s)):
+            for name, value in (
+                (self._retained_note, self._publisher.retained),
+                ("trained_s", self._trainings.trained_s),
+            ):
                 if self._saved_notes.get(name) != value:
                     self._store.set_note(name, value)
                     self._saved_notes[name] = value

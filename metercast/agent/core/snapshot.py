@@ -9,10 +9,14 @@ import numpy as np
 from metercast.agent.core.engine import Engine
 from metercast.agent.sitetime import SiteTime
 from metercast.agent.store.events import Event
-from metercast.forecasters.base import MEDIAN, P10, P90
-from metercast.forecasters.ensemble import MODELS, Forecasts
+from metercast.forecasters.base import MEDIAN, MODELS, P10, P90
+from metercast.forecasters.daily.ensemble import DAILY_MODELS, DailyForecasts
+from metercast.forecasters.daily.ucm_mlp import PERIODS_DAYS
+from metercast.forecasters.ensemble import Forecasts
 from metercast.forecasters.history import LEADS, WEEK, Floats, Ints
 from metercast.forecasters.scores import Sums
+
+VERDICTS = {1.0: "high", 0.0: "normal", -1.0: "low"}
 
 
 @dataclass
@@ -26,7 +30,9 @@ class Snapshot:
     ids: list[str]
     kinds: list[str]
     quantiles: Floats  # [meters, 24, 3]
-    weights: Floats  # [meters, MODELS]
+    weights: dict[str, Floats]  # of each model in use
+    daily: DailyForecasts | None  # its rows are those of `degraded`
+    own_rows: Ints  # the others are another shard's
     degraded: dict[int, list[str]]  # has exactly the rows that are forecast
     last_known: Ints
     last_kwh: Floats
@@ -47,15 +53,49 @@ class Snapshot:
         return [self.time.iso(self.origin + lead) for lead in range(LEADS + 1)]
 
     @cached_property
-    def _rounded(self) -> np.ndarray:
-        """To six significant digits of each meter's largest value, as more would be noise."""
-        largest = np.nan_to_num(np.abs(self.quantiles).max(axis=(1, 2), keepdims=True, initial=0))
-        scale = 10.0 ** np.maximum(5 - np.floor(np.log10(np.maximum(largest, 1e-3), dtype=float)), 0)
-        return np.round(self.quantiles * scale).swapaxes(1, 2) / scale + 0.0
+    def _rounded(self) -> tuple[np.ndarray, np.ndarray]:
+        weights = np.column_stack(list(self.weights.values()))
+        return _significant(self.quantiles.swapaxes(1, 2)), weights.astype(float).round(3)
+
+    @cached_property
+    def _rounded_daily(self) -> tuple[np.ndarray, ...]:
+        assert self.daily
+        daily, use = self.daily, np.stack(self.daily.verdicts, axis=-1)
+        totals = _significant(np.column_stack([daily.blend.reshape(len(use), -1), daily.so_far_kwh])[..., None])[..., 0]
+        quantiles = totals[:, :-1].reshape(daily.blend.shape).swapaxes(1, 2)
+        return quantiles, totals[:, -1], daily.weights.astype(float).round(3), _significant(use[..., :2]), use[..., 2]
+
+    @cached_property
+    def _dates(self) -> list[str]:
+        return self.daily.dates.astype(str).tolist() if self.daily else []
+
+    def daily_totals(self, row: int) -> dict[str, Any]:
+        """As they are published."""
+        assert self.daily
+        index = self.daily.rows.searchsorted(row)
+        quantiles, so_far_kwh, weights, use, signs = (part[index].tolist() for part in self._rounded_daily)
+        return {
+            "meter": self.ids[row],
+            "issued_at": self.issued_at,
+            "unit": "kWh",
+            "day": self._dates,
+            "kwh": quantiles[MEDIAN],
+            "p10": quantiles[P10],
+            "p90": quantiles[P90],
+            "so_far_kwh": so_far_kwh,
+            "weather": self.daily.weather,
+            "weights": dict(zip(DAILY_MODELS, weights, strict=True)),
+            "use": {
+                period: {"kwh": kwh, "expected_kwh": expected_kwh, "verdict": VERDICTS[sign]}
+                for period, (kwh, expected_kwh), sign in zip(PERIODS_DAYS, use, signs, strict=True)
+                if sign in VERDICTS
+            },
+            "degraded": self.degraded[row],
+        }
 
     def forecast(self, row: int) -> dict[str, Any]:
         """As it is published."""
-        quantiles = self._rounded[row].tolist()
+        quantiles, weights = (part[row].tolist() for part in self._rounded)
         return {
             "meter": self.ids[row],
             "origin": self.times[0],
@@ -66,15 +106,20 @@ class Snapshot:
             "kwh": quantiles[MEDIAN],
             "p10": quantiles[P10],
             "p90": quantiles[P90],
-            "weights": {
-                model: round(weight, 3) for model, weight in zip(MODELS, self.weights[row].tolist(), strict=True)
-            },
+            "weights": dict(zip(self.weights, weights, strict=True)),
             "degraded": self.degraded[row],
         }
 
     @cached_property
     def issued_at(self) -> str:
         return self.time.iso_at(self.issued_s)
+
+
+def _significant(kwh: Floats) -> np.ndarray:
+    """[meters, any, any] to six significant digits of each meter's largest value, as more would be noise."""
+    largest = np.nan_to_num(np.abs(kwh)).max(axis=(1, 2), keepdims=True, initial=0)
+    scale = 10.0 ** np.maximum(5 - np.floor(np.log10(np.maximum(largest, 1e-3), dtype=float)), 0)
+    return np.round(kwh * scale) / scale + 0.0
 
 
 def take_snapshot(engine: Engine, forecasts: Forecasts | None, now_s: float) -> Snapshot:
@@ -96,7 +141,9 @@ def take_snapshot(engine: Engine, forecasts: Forecasts | None, now_s: float) -> 
         ids=roster.ids,
         kinds=roster.kinds,
         quantiles=quantiles,
-        weights=weights,
+        weights={model: weights[:, n] for n, model in enumerate(MODELS) if model in engine.ensemble.in_use},
+        daily=engine.daily_totals(forecasts) if forecasts else None,
+        own_rows=roster.own_rows,
         degraded=degraded,
         last_known=window.last_known.copy(),
         last_kwh=window.history.load_at(np.arange(meters), window.last_known - window.history.first_hour),

@@ -11,11 +11,12 @@ from metercast.agent.core.window import Window
 from metercast.agent.sitetime import DAY_S
 from metercast.agent.store.events import Event
 from metercast.forecasters import unusual
+from metercast.forecasters.base import MEDIAN
 from metercast.forecasters.drift import Drift
 from metercast.forecasters.history import DAY, RECENT_HOURS, WEEK, Floats, Mask, known_mean
-from metercast.forecasters.peaks import chance_of_passing
+from metercast.forecasters.peaks import chance_above, chance_of_passing
 
-KINDS = ("silent", "stuck", "unusual_use", "peak_limit", "peak_month", "drift")  # most urgent first
+KINDS = ("silent", "stuck", "unusual_use", "peak_limit", "daily_budget", "peak_month", "drift")  # most urgent first
 RAISE_AT_CHANCE = 0.7
 _CLEAR_AT_CHANCE = 0.3
 _ANOTHER_DAY_HOURS = 12
@@ -50,19 +51,20 @@ class Warnings:
         self._hours = ends[:, None] + np.arange(-RECENT_HOURS, 0)
         self._kwh = window.history.load_at(np.arange(len(ends))[:, None], self._hours - window.history.first_hour)
         for event in list(self.open.values()):
-            if event.meter not in snapshot.row_of:
+            if event.meter not in snapshot.row_of or not self._config.shard.owns(event.meter):
                 self._clear(event, "The meter is no longer in use.")
         self._review_silence()
         self._review_stuck()
         self._review_use(accepted_s)
         self._review_peaks(demand_ratios)
+        self._review_budgets()
         self._review_drift(drifts, drifting)
         snapshot.events = [Event(**vars(event)) for event in self.open.values()]
         return self._changed
 
     def _raise(self, row: int, kind: str, message: str, **details: Any) -> None:
         meter = self._snapshot.ids[row]
-        if (meter, kind) not in self.open:
+        if (meter, kind) not in self.open and self._config.shard.owns(meter):
             self.open[meter, kind] = Event(meter, kind, self._snapshot.issued_s, None, message, details)
             self._changed.append(self.open[meter, kind])
 
@@ -193,6 +195,32 @@ class Warnings:
                     "basis": basis,
                 }
                 self._raise(row, kind, message, likeliest_at=snapshot.time.iso(hour), _hour=hour, **details)
+
+    def _review_budgets(self) -> None:
+        snapshot, daily = self._snapshot, self._snapshot.daily
+        today, chances = snapshot.time.local(snapshot.origin).date().isoformat(), {}
+        for meter, settings in self._config.meter.items():
+            row = snapshot.row_of.get(meter, -1)
+            if daily and settings.daily_budget_kwh and row in snapshot.degraded:
+                quantiles = daily.blend[daily.rows.searchsorted(row), 0].tolist()
+                chances[row] = (
+                    chance_above(quantiles, settings.daily_budget_kwh),
+                    quantiles[MEDIAN],
+                    settings.daily_budget_kwh,
+                )
+        for row, event in self._open_of("daily_budget"):
+            if event.details["day"] != today:
+                self._clear(event, "That day has ended.")
+            elif row not in chances or chances[row][0] < _CLEAR_AT_CHANCE:
+                self._clear(event, "This is no longer likely.")
+        for row, (chance, kwh, budget_kwh) in chances.items():
+            if chance >= RAISE_AT_CHANCE:
+                message = (
+                    f"There is a {min(chance, 0.99):.0%} chance that today's use passes its budget of "
+                    f"{budget_kwh:,.6g} kWh. It is heading for {kwh:,.0f} kWh."
+                )
+                details = {"chance": round(chance, 2), "budget_kwh": budget_kwh, "expected_kwh": round(kwh, 3)}
+                self._raise(row, "daily_budget", message, day=today, **details)
 
     def _review_drift(self, drifts: list[Drift], drifting: Mask) -> None:
         for row, event in self._open_of("drift"):

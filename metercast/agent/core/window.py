@@ -3,10 +3,10 @@
 import numpy as np
 
 from metercast.agent.core.roster import Roster
-from metercast.forecasters.history import HISTORY_HOURS, LEADS, WEATHER, WEEK, Floats, Ints
+from metercast.forecasters.history import AHEAD_HOURS, HISTORY_HOURS, WEATHER, WEEK, Floats, Ints
 from metercast.forecasters.seasonal import fill_gaps
 
-_COLUMNS = HISTORY_HOURS + WEEK + LEADS  # a week of slack, so that it rolls once a week
+_COLUMNS = HISTORY_HOURS + WEEK + AHEAD_HOURS  # a week of slack, so that it rolls once a week
 _NEVER = -(1 << 40)
 _LATE_PART_HOURS = 3
 
@@ -33,7 +33,7 @@ class Window:
     def advance(self, origin: int) -> None:
         assert origin >= self.origin, "a window can't go back"
         self.origin = origin
-        if self.column + LEADS > _COLUMNS:
+        if self.column + AHEAD_HOURS > _COLUMNS:
             old = self.history
             shift = min(self.column - HISTORY_HOURS, _COLUMNS)
             for row in (*old.kwh, *old.weather):

@@ -1,6 +1,6 @@
 """What the demo prints."""
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from rich.console import Console
@@ -20,7 +20,7 @@ class Display:
         self._console, self._campus, self._time = console, campus, site_time
         self._forecasts: dict[str, dict[str, Any]] = {}
         self._cells: dict[str, str] = {}
-        self._lines = 0
+        self._lines, self._day = 0, ""
         self.has_begun = False
 
     def show(self, topic: str, payload: dict[str, Any]) -> None:
@@ -28,6 +28,11 @@ class Display:
         if topic.endswith("/event"):
             style = "yellow" if payload["state"] == "raised" else "green"
             self._console.print(Text(f"{payload['kind']} {payload['state']} for {meter}: {payload['message']}", style))
+        elif topic.endswith("/daily"):
+            if meter == "campus" and payload["day"][0] != self._day:
+                self._day, days = payload["day"][0], zip(payload["day"], payload["kwh"], strict=True)
+                outlook = "  ".join(f"{date.fromisoformat(day):%a} {kwh:,.0f}" for day, kwh in days)
+                self._console.print(f"Daily totals for the campus, kWh:  {outlook}", style="cyan")
         elif meter in _SHOWN:
             earlier, self._forecasts[meter] = self._forecasts.get(meter), payload
             if not earlier:

@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 
 import numpy as np
 from rich.console import Console
+from rich.text import Text
 
 from metercast.agent.clock import FastClock
 from metercast.agent.config.load import parse_config
@@ -22,6 +23,7 @@ from metercast.agent.demo.broker import embedded_broker, free_port
 from metercast.agent.demo.campus import BUILDINGS, Campus
 from metercast.agent.demo.display import Display
 from metercast.agent.readings.hours import Hours
+from metercast.agent.report.page import write_report
 from metercast.agent.sitetime import HOUR_S, SiteTime
 from metercast.agent.store import meters, weather
 from metercast.agent.store.database import Store
@@ -33,10 +35,17 @@ _LONGEST_HOURS = 52 * WEEK
 _FAULT_AFTER_HOURS = 26  # the first day-ahead forecasts have met their outcome by then
 _FAULTY, _LIMITED = "chemistry", "offices"
 _LIMIT_KW = 92
+_BUDGET_KWH = 7500
 
 
 def run_demo(
-    speed: float, hours: int | None, hours_ago: int | None, http_port: int, mqtt_port: int, stopping: threading.Event
+    speed: float,
+    hours: int | None,
+    hours_ago: int | None,
+    http_port: int,
+    mqtt_port: int,
+    report: Path | None,
+    stopping: threading.Event,
 ) -> None:
     logging.getLogger("metercast").setLevel(logging.WARNING)
     console = Console(highlight=False, soft_wrap=True)
@@ -67,7 +76,7 @@ def run_demo(
         console.print(
             f"Status page  [link]http://127.0.0.1:{http_port}/[/]\nMetrics      http://127.0.0.1:{http_port}/metrics"
         )
-        console.print(f"Subscribe    mosquitto_sub -p {mqtt_port} -v -t 'metercast/+/forecast' -t 'metercast/+/event'")
+        console.print(f"Subscribe    mosquitto_sub -p {mqtt_port} -v -t 'metercast/+/+'")
         console.print(
             f"An hour takes {HOUR_S / speed:.2g} s. After a day, a fault raises the chemistry building's use. Ctrl-C "
             "stops.\n"
@@ -78,11 +87,18 @@ def run_demo(
             bems.publish_until(min(clock.now(), end_s))
             while not bems.received.empty():
                 display.show(*bems.received.get())
+        if report:
+            service.stop()
+            agent.join()
+            with Store(config.store.path) as store:
+                write_report(store, config, None, min(clock.now(), end_s), report)
+            console.print(Text(f"The report is in {report}."))
 
 
 def _config(folder: Path, http_port: int, mqtt_port: int) -> Config:
     exceptions: dict[str, dict[str, Any]] = {building.id: {"name": building.name} for building in BUILDINGS}
     exceptions[_LIMITED]["limit_kw"] = _LIMIT_KW
+    exceptions[_FAULTY]["daily_budget_kwh"] = _BUDGET_KWH
     document = {
         "site": {"timezone": _ZONE},
         "mqtt": {"port": mqtt_port, "protocol": "3.1.1"},

@@ -214,9 +214,9 @@ class Router:
         settings = self._config.settings_of(meter)
         origin = (sparkplug.with_message_type(topic, ""),) if rule.metric else tuple(matched)
         return (
-            None
-            if settings.ignore
-            else Channel(meter, rule, number, origin, rule.source(settings.scale), self._decoders[number - 1])
+            Channel(meter, rule, number, origin, rule.source(settings.scale), self._decoders[number - 1])
+            if self._config.takes_in(meter)
+            else None
         )
 
     def _reject(self, contents: Contents, message: Message, number: int, reason: str, detail: str = "") -> None:

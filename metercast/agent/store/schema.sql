@@ -80,6 +80,18 @@ CREATE TABLE models (
     PRIMARY KEY (site, version)
 );
 
+-- The latest fit of the daily models, and of ILSTM, as safetensors.
+CREATE TABLE fits (
+    version INTEGER PRIMARY KEY AUTOINCREMENT,
+    site TEXT NOT NULL,
+    name TEXT NOT NULL,
+    fitted_s REAL NOT NULL,
+    edition INTEGER NOT NULL,  -- of the meters' past that it was fitted on
+    meters TEXT NOT NULL,
+    arrays BLOB NOT NULL,
+    UNIQUE (site, name)
+);
+
 CREATE TABLE events (
     site TEXT NOT NULL,
     meter TEXT NOT NULL,

@@ -13,10 +13,9 @@ from metercast.agent.config.schema import Config
 from metercast.agent.core.snapshot import Snapshot
 from metercast.agent.core.status import Status
 from metercast.agent.core.warnings import KINDS
-from metercast.forecasters.base import MEDIAN, P10, P90
-from metercast.forecasters.ensemble import MODELS
+from metercast.forecasters.base import MEDIAN, MODELS, P10, P90
 from metercast.forecasters.history import LEADS
-from metercast.forecasters.scores import scores_from
+from metercast.forecasters.scores import scores_from, typical
 
 _SCORED_LEADS = (1, 6, 12, 24)
 _DEGRADED_REASONS = ("stale_readings", "no_weather", "short_history", "no_network", "estimated_part")
@@ -34,6 +33,7 @@ _GAUGES = {
     "forecast_p90_kwh": ("The forecast's 90th percentile.", "meter", "lead"),
     "forecast_target_timestamp_seconds": ("The start of the hour that a lead forecasts.", "meter", "lead"),
     "forecast_total_kwh": ("The sum of the 24 median forecasts.", "meter"),
+    "forecast_today_kwh": ("Today's expected total.", "meter"),
     "load_kwh": ("The last known hour's load.", "meter"),
     "load_timestamp_seconds": ("The start of the last known hour.", "meter"),
     "drift_score": ("How far the load has gone towards a lasting change; 1 is a drift.", "meter"),
@@ -91,8 +91,7 @@ def _of_site(snapshot: Snapshot) -> Iterator[Sample]:
     )
     yield from (("degraded_meters", [site, reason], reasons[reason]) for reason in _DEGRADED_REASONS)
     for lead, skill in enumerate(scores_from(snapshot.score_sums).skill.T, 1):
-        if np.isfinite(skill).any():
-            yield "site_skill", [site, str(lead)], float(np.nanmedian(skill))
+        yield "site_skill", [site, str(lead)], typical(skill)
     for event in snapshot.events:
         yield "warning", [event.meter, event.kind], 1
         yield "excess_kwh", [event.meter], event.details.get("excess_kwh", np.nan)
@@ -100,7 +99,11 @@ def _of_site(snapshot: Snapshot) -> Iterator[Sample]:
 
 def _of_meters(snapshot: Snapshot, config: Config, with_curves: set[str]) -> Iterator[Sample]:
     start_s = snapshot.time.start_s
+    today_kwh = np.full(len(snapshot.ids), np.nan)
+    if snapshot.daily:
+        today_kwh[snapshot.daily.rows] = snapshot.daily.blend[:, 0, MEDIAN]
     columns = {
+        "forecast_today_kwh": today_kwh,
         "forecast_total_kwh": snapshot.quantiles[..., MEDIAN].sum(axis=1),
         "load_kwh": snapshot.last_kwh,
         "load_timestamp_seconds": start_s(0) + 3600.0 * snapshot.last_known,
@@ -123,8 +126,7 @@ def _of_meters(snapshot: Snapshot, config: Config, with_curves: set[str]) -> Ite
                 yield "peak_chance", [meter, kind], float(chance[row])
         if has_curve:
             yield from (
-                ("blend_weight", [meter, model], weight)
-                for model, weight in zip(MODELS, snapshot.weights[row].tolist(), strict=True)
+                ("blend_weight", [meter, model], float(weights[row])) for model, weights in snapshot.weights.items()
             )
             for name, by_lead in scores_from(snapshot.score_sums[row])._asdict().items():
                 yield from (

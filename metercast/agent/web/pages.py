@@ -3,9 +3,7 @@
 import math
 from collections import defaultdict
 from typing import Any, NamedTuple
-from urllib.parse import urlencode
 
-import jinja2
 import numpy as np
 
 from metercast.agent.config.schema import Config
@@ -15,10 +13,10 @@ from metercast.agent.core.status import Status
 from metercast.agent.core.warnings import KINDS
 from metercast.agent.store import events
 from metercast.agent.store.database import Store
+from metercast.agent.web.templating import series, templates
 from metercast.forecasters.base import MEDIAN, P10, P90
-from metercast.forecasters.ensemble import MODELS
-from metercast.forecasters.history import LEADS, WEEK, Floats
-from metercast.forecasters.scores import scores_from
+from metercast.forecasters.history import LEADS, WEEK
+from metercast.forecasters.scores import scores_from, typical
 
 ROWS_PER_PAGE = 100
 _EVENTS_SHOWN = 20
@@ -27,6 +25,7 @@ _WORDS = {
     "stuck": "Stuck",
     "unusual_use": "Unusual use",
     "peak_limit": "Limit at risk",
+    "daily_budget": "Budget at risk",
     "peak_month": "Monthly peak likely",
     "drift": "Drift",
     "stale_readings": "Late readings",
@@ -46,36 +45,16 @@ class _Entry(NamedTuple):
     warnings: list[str]
 
 
-def _number(value: float) -> str:
-    if not math.isfinite(value):
-        return "\u2013"
-    return f"{value:,.{0 if abs(value) >= 100 else 1 if abs(value) >= 1 else 3}f}"
-
-
-def _percent(value: float, digits: int = 0) -> str:
-    return f"{value:.{digits}%}" if math.isfinite(value) else "\u2013"
-
-
 def _words(reason: str) -> str:
     name, _, detail = reason.partition(":")
     return f"{_WORDS[name]}: {detail}" if detail else _WORDS[name]
 
 
-def _series(values: Floats) -> list[float | None]:
-    return [float(f"{value:.5g}") if math.isfinite(value) else None for value in values.tolist()]
-
-
 class Pages:
     def __init__(self, config: Config, status: Status) -> None:
         self._config, self._status = config, status
-        self._templates = jinja2.Environment(
-            loader=jinja2.PackageLoader(__package__),
-            autoescape=True,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-        )
-        self._templates.filters |= {"number": _number, "percent": _percent, "words": _words, "query": urlencode}
+        self._templates = templates()
+        self._templates.filters["words"] = _words
 
     def _render(self, template: str, **values: Any) -> str:
         status = self._status
@@ -97,9 +76,6 @@ class Pages:
         scores = scores_from(np.concatenate(sums)) if sums else None
         latest = max(snapshots.values(), key=lambda snapshot: snapshot.issued_s, default=None)
 
-        def typical(values: np.ndarray) -> float:
-            return float(np.nanmedian(values)) if np.isfinite(values).any() else math.nan
-
         return self._render(
             "fleet.html",
             rows=[self._summary(snapshots[entry.site], entry.row) | {"warnings": entry.warnings} for entry in shown],
@@ -120,7 +96,8 @@ class Pages:
         for event in sorted(snapshot.events, key=lambda event: KINDS.index(event.kind)):
             open_kinds[event.meter].append(event.kind)
         entries = []
-        for row, meter in enumerate(snapshot.ids):
+        for row in snapshot.own_rows.tolist():
+            meter = snapshot.ids[row]
             kinds = open_kinds.get(meter, [])
             urgency = KINDS.index(kinds[0]) if kinds else len(KINDS) + (row not in snapshot.degraded)
             text = (
@@ -165,14 +142,14 @@ class Pages:
         by_lead = scores_from(snapshot.score_sums[row])
         chart = {
             "hours": [f"{time.local(hour):%Y-%m-%d %H:%M}" for hour in range(origin - WEEK, origin + LEADS)],
-            "measured": _series(measured),
-            "dayAhead": _series(snapshot.day_ahead[row, :, MEDIAN]),
+            "measured": series(measured),
+            "dayAhead": series(snapshot.day_ahead[row, :, MEDIAN]),
             **{
-                name: _series(snapshot.quantiles[row, :, index])
+                name: series(snapshot.quantiles[row, :, index])
                 for name, index in (("p10", P10), ("median", MEDIAN), ("p90", P90))
             },
             "limit": self._config.settings_of(meter).limit_kw,
-            "errorByLead": _series(by_lead.mae_kwh.astype(np.float32)),
+            "errorByLead": series(by_lead.mae_kwh.astype(np.float32)),
         }
         return self._render(
             "meter.html",
@@ -180,6 +157,7 @@ class Pages:
             chart=chart,
             is_scored=np.isfinite(by_lead.mae_kwh).any(),
             origin=time.in_words(origin),
-            weights=list(zip(MODELS, snapshot.weights[row].tolist(), strict=True)),
+            weights=[(model, float(weights[row])) for model, weights in snapshot.weights.items()],
+            daily=snapshot.daily_totals(row) if row in snapshot.degraded else None,
             events=[(event, time.in_words(time.hour_of(event.raised_s))) for event in history],
         )

@@ -27,6 +27,7 @@ _HTML, _TEXT, _SCRIPT = (f"text/{kind}; charset=utf-8" for kind in ("html", "pla
 _ASSETS = {
     "/static/style.css": (__package__, "static/style.css", "text/css; charset=utf-8"),
     "/static/page.js": (__package__, "static/page.js", _SCRIPT),
+    "/static/charts.js": (__package__, "static/charts.js", _SCRIPT),
     "/static/plotly.js": ("plotly", "package_data/plotly.min.js", _SCRIPT),
 }
 _POLICY = (

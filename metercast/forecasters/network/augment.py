@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 
 from metercast.forecasters.history import DAY, DayFlag, History, Ints
@@ -111,10 +112,12 @@ class _Simulator:
 def shift_climate_and_schedule(windows: Windows, random: np.random.Generator) -> None:
     """Move some windows to a hotter, colder or drier climate and an earlier or later day, in place."""
     count = len(windows.kwh)
-    moved = ((random.random(count) < 0.5) & (windows.kind == 0))[:, None, None]
-    warmer = moved * random.normal(1.5, 4, (count, 1, 1)).astype(np.float32)
-    swing = np.exp(moved * random.normal(0.05, 0.2, (count, 1, 1))).astype(np.float32)
-    drier = moved * random.exponential(3, (count, 1, 1)).astype(np.float32)
+    moved = random.random(count) < 0.5
+    changes = [random.normal(1.5, 4, count), random.normal(0.05, 0.2, count), random.exponential(3, count)]
+    warmer, log_swing, drier = (windows.kwh.new_tensor(moved * np.array(changes)) * (windows.kind == 0))[
+        ..., None, None
+    ]
+    swing = torch.exp(log_swing)
     for degrees, shift in ((windows.weather[:, 0], warmer), (windows.weather[:, 1], warmer - drier)):
         degrees[:] = degrees * swing + (15 * (1 - swing) + shift)
-    windows.wall_hour[:] += random.integers(-2, 3, count) * (random.random(count) < 0.3)
+    windows.wall_hour[:] += windows.wall_hour.new_tensor(random.integers(-2, 3, count) * (random.random(count) < 0.3))

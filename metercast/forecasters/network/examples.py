@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 
 from metercast.forecasters.history import DAY, LEADS, WEEK, Floats, History, Ints, known_mean
-from metercast.forecasters.network.windows import DAYS_AGO, Windows, cut_windows, join_windows
+from metercast.forecasters.network.windows import DAYS_AGO, WindowCutter, Windows, join_windows
 
 _MIN_KNOWN_TARGETS = 18
 
@@ -20,8 +21,8 @@ class Examples(NamedTuple):
 class ExampleSource:
     """The windows of some meters in a history whose targets lie between two columns."""
 
-    def __init__(self, history: History, rows: Ints, start: int, stop: int) -> None:
-        self.history = history
+    def __init__(self, history: History, rows: Ints, start: int, stop: int, device: str = "cpu") -> None:
+        self.history, self._cutter = history, WindowCutter(history, device)
         kwh = history.kwh[rows, :stop]
         days = stop // DAY
         first = stop - days * DAY
@@ -48,9 +49,7 @@ class ExampleSource:
         origins = np.minimum(self.day_start[days] + hours, self._last_origin)
         targets = history.columns_at(history.wall_hour[origins, None] + np.arange(LEADS))
         targets[targets >= self._last_origin + LEADS] = -1
-        return Examples(
-            cut_windows(history, rows, origins), history.load_at(rows[:, None], targets), self._yardstick[days]
-        )
+        return Examples(self._cutter.cut(rows, origins), history.load_at(rows[:, None], targets), self._yardstick[days])
 
 
 def _yardstick(by_day: Floats) -> Floats:
@@ -76,23 +75,23 @@ def add_hardships(windows: Windows, random: np.random.Generator) -> None:
     def some(share: float) -> Ints:
         return np.flatnonzero(random.random(count) < share)
 
-    hours = windows.kwh.reshape(count, -1)
+    hours = windows.kwh.view(count, -1)
     for window in some(0.1):
         late_hours = int(random.choice(random.integers([1, 1, 2, 3, 13, 0], [2, 2, 3, 13, 49, WEEK])))
         hours[window, -DAY - late_hours :] = np.nan
         if late_hours and random.random() < 0.6:
             windows.site_anomaly[window, -late_hours:] = np.nan
     for window in some(0.04):
-        hours[window, random.random(hours.shape[1]) < random.uniform(0.02, 0.25)] = np.nan
+        hours[window, np.flatnonzero(random.random(hours.shape[1]) < random.uniform(0.02, 0.25))] = np.nan
     for window in some(0.07):
         days = int(np.exp(random.uniform(0, np.log(45))))
-        windows.kwh[window, days < DAYS_AGO] = np.nan
+        windows.kwh[window, : np.count_nonzero(days < DAYS_AGO)] = np.nan
         windows.site_anomaly[window, : max(WEEK - DAY * (days - 7), 0)] = np.nan
     windows.kwh[some(0.1), : np.count_nonzero(DAYS_AGO > 300)] = np.nan
     windows.site_anomaly[some(0.15)] = np.nan
 
     rough = some(0.12)
-    windows.weather[rough, 0, -1] += forecast_error_c(len(rough), random)
+    windows.weather[rough, 0, -1] += torch.as_tensor(forecast_error_c(len(rough), random), device=hours.device)
     windows.weather[some(0.12), 1:] = np.nan
     windows.weather[some(0.05), 1] = np.nan
     windows.weather[some(0.05), 2] = np.nan

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from metercast.forecasters.history import DAY, WEEK, DayFlag
-from metercast.forecasters.network.weather_response import WeatherResponse, fill_weather, previous_day
+from metercast.forecasters.network.weather_response import WeatherResponse, fill_weather, previous_day, weighted_mean
 from metercast.forecasters.network.windows import DAYS_AGO, Windows
 
 STEP_DAYS = 8  # the last 168 hours and the day to forecast
@@ -43,10 +43,6 @@ def squash(values: Tensor) -> Tensor:
     return values * torch.rsqrt(1 + 0.5 * values.abs())
 
 
-def _mean(values: Tensor, weight: Tensor) -> Tensor:
-    return (values * weight).sum((1, 2), keepdim=True) / (weight.sum((1, 2), keepdim=True) + 1e-20)
-
-
 def _median_of_three(a: Tensor, b: Tensor, c: Tensor) -> Tensor:
     return torch.maximum(torch.minimum(a, b), torch.minimum(torch.maximum(a, b), c))
 
@@ -74,9 +70,7 @@ class FeatureMaker(nn.Module):
 
     @torch.no_grad()
     def forward(self, windows: Windows) -> Features:
-        kwh, weather, flags, site, wall_hour, kind = (
-            torch.as_tensor(part, device=self.recency.device) for part in windows
-        )
+        kwh, weather, flags, site, wall_hour, kind = windows
         known = (~kwh.isnan()).float()
         kwh = kwh.nan_to_num(0.0)
         centre, scale = self._normalisation(kwh, known)
@@ -95,7 +89,7 @@ class FeatureMaker(nn.Module):
         quick, slow, weekly = (part + step_response for part in self._profiles(adjusted, known, off, holiday))
         profile = 0.5 * (quick + weekly)
         residual = (actual - profile) * seen
-        error = _mean(residual.abs(), seen) + 0.03 + 0.3 * (seen.sum((1, 2), keepdim=True) < 2 * DAY)
+        error = weighted_mean(residual.abs(), seen) + 0.03 + 0.3 * (seen.sum((1, 2), keepdim=True) < 2 * DAY)
 
         def lag(days: slice) -> Tensor:
             return torch.lerp(profile, load[:, days], known[:, days])
@@ -108,14 +102,14 @@ class FeatureMaker(nn.Module):
 
         yesterday, week, fortnight, three_weeks = (lag(days_before(count)) for count in (1, 7, 14, 21))
         year = lag(_YEAR_AGO)
-        year = year + _mean(actual - year, seen * known[:, _YEAR_AGO]) * known[:, _YEAR_AGO]
+        year = year + weighted_mean(actual - year, seen * known[:, _YEAR_AGO]) * known[:, _YEAR_AGO]
         median = _median_of_three(week, fortnight, three_weeks)
         hour = (wall_hour[:, None] % WEEK + torch.arange(-WEEK, DAY, device=kwh.device)).view(-1, STEP_DAYS, DAY)
         day_angle, week_angle = hour * (2 * math.pi / DAY), hour * (2 * math.pi / WEEK)
         site = torch.cat([site.nan_to_num(0.0).view(-1, 7, DAY), torch.zeros_like(seen[:, :1])], dim=1)
         warmth = temperature[:, now]
         steps = torch.stack(
-            [
+            torch.broadcast_tensors(
                 *(squash(actual), seen, squash(residual / error), squash(profile), squash(step_response / error)),
                 *(gap(quick), gap(slow), gap(yesterday), gap(week), gap(median), gap(year), known[:, _YEAR_AGO]),
                 (warmth - 15) / 10 * has_temperature[:, now],
@@ -126,7 +120,7 @@ class FeatureMaker(nn.Module):
                 *(has_temperature[:, now], off[:, now], holiday[:, now], year_end[:, now], 12 * site),
                 *(day_angle.sin(), day_angle.cos(), week_angle.sin(), week_angle.cos()),
                 (wind_speed[:, now] - wind_speed[:, days_before(1)]) / 4,
-            ],
+            ),
             dim=1,
         )
 
@@ -164,7 +158,9 @@ class FeatureMaker(nn.Module):
         )
         series = steps[:, 2].flatten(1)[:, :WEEK]
         persistence = torch.stack([(series[:, n:] * series[:, :-n]).sum(1) for n in (1, 2, 3, 4, 6, 12, DAY)], dim=1)
-        track_record = [_mean((actual - guess).abs(), seen) for guess in (quick, slow, weekly, yesterday, week, year)]
+        track_record = [
+            weighted_mean((actual - guess).abs(), seen) for guess in (quick, slow, weekly, yesterday, week, year)
+        ]
         window = torch.cat(
             [
                 2 * persistence / (series.square().sum(1, keepdim=True) + 1),
@@ -174,8 +170,8 @@ class FeatureMaker(nn.Module):
                 known[:, -57:].mean((1, 2))[:, None],
                 seen.mean((1, 2))[:, None],
                 ((kind == 1) | (kind == 2)).float()[:, None],
-                (slow_temperature[:, -1].mean(1, keepdim=True) - 15) / 10,
-                (dew_point[:, -1].mean(1, keepdim=True) - 8) / 10,
+                ((slow_temperature[:, -1].mean(1, keepdim=True) - 15) / 10).expand(len(kwh), 1),
+                ((dew_point[:, -1].mean(1, keepdim=True) - 8) / 10).expand(len(kwh), 1),
             ],
             dim=1,
         )
@@ -193,7 +189,7 @@ class FeatureMaker(nn.Module):
         both = day_known[..., :DAY] * last_known[:, None]
         missed = (last_day[:, None] - day_load[..., :DAY]) / error * both
         unusual = (day_load[..., DAY:] - ahead) / error * day_known[..., DAY:]
-        warmer = (slow_temperature[:, :-1] - slow_temperature[:, -1:]).mean(2) / 4
+        warmer = (slow_temperature[:, :-1] - slow_temperature[:, -1:]).mean(2).expand(len(kwh), -1) / 4
         days = torch.stack(
             [
                 *(squash(part.mean(2)) for part in (missed, missed.abs(), unusual, unusual.abs())),
@@ -224,9 +220,11 @@ class FeatureMaker(nn.Module):
     def _normalisation(self, kwh: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
         """Mostly the last week's mean and mean deviation. Older weeks keep the scale sane after a flat one."""
         quick, slow = known * self.recency[0], known * self.recency[1]
-        centre = _mean(kwh, quick)
+        centre = weighted_mean(kwh, quick)
         deviation = (kwh - centre).abs()
-        return centre, 0.8 * _mean(deviation, quick) + 0.2 * _mean(deviation, slow) + 0.005 * centre.abs() + 1e-12
+        return centre, 0.8 * weighted_mean(deviation, quick) + 0.2 * weighted_mean(
+            deviation, slow
+        ) + 0.005 * centre.abs() + 1e-12
 
     def _profiles(self, load: Tensor, known: Tensor, off: Tensor, holiday: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Means of earlier days for each step: of its type with a short and a long memory, and of its weekday."""

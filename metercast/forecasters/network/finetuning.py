@@ -8,9 +8,9 @@ import torch
 
 from metercast.forecasters.base import MEDIAN
 from metercast.forecasters.history import DAY, History
-from metercast.forecasters.network.examples import Examples, ExampleSource, add_hardships
-from metercast.forecasters.network.layers import Network
-from metercast.forecasters.network.training import Recipe, Trainer
+from metercast.forecasters.network.base import Network, has_fast_bfloat16
+from metercast.forecasters.network.examples import ExampleSource, add_hardships
+from metercast.forecasters.network.training import Recipe, Trainer, pinball_loss
 
 HELD_OUT_DAYS = 14
 MIN_TRAINING_DAYS = 14
@@ -44,21 +44,22 @@ def fine_tune(
     """Train on the columns before the held-out days that end at `now`."""
     rows = np.arange(len(history.kwh))
     split = max(now - HELD_OUT_DAYS * DAY, 0)
-    training, held_out = ExampleSource(history, rows, 0, split), ExampleSource(history, rows, split, now)
+    training, held_out = ExampleSource(history, rows, 0, split, device), ExampleSource(history, rows, split, now)
     if training.days < MIN_TRAINING_DAYS or held_out.days < HELD_OUT_DAYS // 2:
         raise TooLittleHistory(
             f"training needs {MIN_TRAINING_DAYS} days of changing load before the last {HELD_OUT_DAYS}, and half of "
             f"those {HELD_OUT_DAYS}; there are {training.days} and {held_out.days}"
         )
 
-    def draw(random: np.random.Generator) -> Examples:
+    def loss_of_a_batch(random: np.random.Generator) -> torch.Tensor:
         examples = training.draw(_BATCH_WINDOWS, random)
         add_hardships(examples.windows, random)
-        return examples
+        return pinball_loss(network, examples)
 
     steps = min(steps, 1 + _WINDOWS_PER_METER_DAY * len(training) // _BATCH_WINDOWS)
     network = shipped.copy_to(device)
-    for _ in Trainer(network, Recipe(steps, _LEARNING_RATE)).run(draw):
+    recipe = Recipe(steps, _LEARNING_RATE, bfloat16=has_fast_bfloat16(network.device))
+    for _ in Trainer(network, recipe).run(loss_of_a_batch):
         on_step()
     network = network.cpu().eval()
     with torch.no_grad():

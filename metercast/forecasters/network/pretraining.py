@@ -12,10 +12,10 @@ import torch
 from metercast.forecasters.base import MEDIAN
 from metercast.forecasters.history import KINDS, History, Ints
 from metercast.forecasters.network.augment import shift_climate_and_schedule, with_simulated_meters
+from metercast.forecasters.network.base import Network
 from metercast.forecasters.network.examples import Examples, ExampleSource, add_hardships, join_examples
-from metercast.forecasters.network.layers import Network
-from metercast.forecasters.network.training import Recipe, Trainer
-from metercast.forecasters.network.weights import dump_network
+from metercast.forecasters.network.training import Recipe, Trainer, pinball_loss
+from metercast.forecasters.network.weights import dump_network, untrained_network
 
 _SIMULATED_SHARE = 0.35
 _BATCH_WINDOWS = 256
@@ -41,16 +41,17 @@ def recipe(steps: int, *, bfloat16: bool, seed: int) -> Recipe:
 
 
 def pretrain(
-    sites: list[PretrainingSite], recipe: Recipe, device: str, out: Path
+    model: str, sites: list[PretrainingSite], recipe: Recipe, device: str, out: Path
 ) -> Iterator[tuple[int, float, dict[str, float]]]:
     """At each checkpoint, writes the weights and yields the step, the mean loss and the validation errors."""
     torch.manual_seed(recipe.seed)
-    network = Network().to(device)
+    network = untrained_network(model).to(device)
     trainer, checkpoint = Trainer(network, recipe), out.with_suffix(".checkpoint")
     if checkpoint.exists():
         trainer.restore(safetensors.torch.load_file(checkpoint))
-    validate, losses = Validation(sites), []
-    for loss in trainer.run(TrainingMix(sites, _BATCH_WINDOWS, recipe.seed)):
+    validate, losses = Validation(sites, device), []
+    draw = TrainingMix(sites, _BATCH_WINDOWS, recipe.seed, device)
+    for loss in trainer.run(lambda random: pinball_loss(network, draw(random))):
         losses.append(loss)
         if trainer.step % _CHECKPOINT_STEPS == 0 or trainer.step == recipe.steps:
             safetensors.torch.save_file(trainer.checkpoint(), out.with_suffix(".partial"))
@@ -65,23 +66,23 @@ def _groups(site: PretrainingSite, chosen: np.ndarray) -> Iterator[tuple[str, In
         yield f"{site.name} {KINDS[kind]}", np.flatnonzero(chosen & (site.history.kind == kind))
 
 
-def _source(history: History, rows: Ints) -> ExampleSource:
-    return ExampleSource(history, rows, 0, history.kwh.shape[1])
+def _source(history: History, rows: Ints, device: str) -> ExampleSource:
+    return ExampleSource(history, rows, 0, history.kwh.shape[1], device)
 
 
 class TrainingMix:
     """Draws batches from every site and kind, favouring many meters over long histories."""
 
-    def __init__(self, sites: list[PretrainingSite], batch_size: int, seed: int) -> None:
+    def __init__(self, sites: list[PretrainingSite], batch_size: int, seed: int, device: str) -> None:
         random = np.random.default_rng(seed)
         self._batch_size = batch_size
         self._sources: list[ExampleSource] = []
         shares = []
         for site in sites:
             for _, rows in _groups(site, ~site.held_out):
-                measured = _source(site.history, rows)
+                measured = _source(site.history, rows, device)
                 simulated = with_simulated_meters(site.history, rows, _SIMULATED_PER_METER * len(rows), random)
-                self._sources += [measured, _source(simulated, np.arange(len(simulated.kwh)))]
+                self._sources += [measured, _source(simulated, np.arange(len(simulated.kwh)), device)]
                 share = (len(rows) * len(measured)) ** 0.4 * (_GAS_EMPHASIS if site.history.kind[rows[0]] else 1)
                 shares += [share * (1 - _SIMULATED_SHARE), share * _SIMULATED_SHARE]
         self._shares = np.array(shares) / sum(shares)
@@ -97,12 +98,12 @@ class TrainingMix:
 class Validation:
     """MAE relative to the same hour last week, as a geometric mean over each group's held-out meters."""
 
-    def __init__(self, sites: list[PretrainingSite]) -> None:
+    def __init__(self, sites: list[PretrainingSite], device: str) -> None:
         random = np.random.default_rng(0)
         self._groups: dict[str, list[Examples]] = {}
         for site in sites:
             for name, rows in _groups(site, site.held_out):
-                sources = [_source(site.history, np.array([row])) for row in rows]
+                sources = [_source(site.history, np.array([row]), device) for row in rows]
                 self._groups[name] = [
                     source.draw(_VALIDATION_WINDOWS_PER_METER, random) for source in sources if source
                 ]
@@ -110,7 +111,7 @@ class Validation:
     def __call__(self, network: Network) -> dict[str, float]:
         def log_ratio(examples: Examples) -> float:
             error = np.abs(network.quantiles_kwh(examples.windows)[..., MEDIAN] - examples.target_kwh)
-            last_week = np.abs(examples.windows.kwh[:, -8] - examples.target_kwh)
+            last_week = np.abs(examples.windows.kwh[:, -8].cpu().numpy() - examples.target_kwh)
             both = np.isfinite(last_week)
             return float(np.log(error[both].sum() / last_week[both].sum()))
 

@@ -1,4 +1,4 @@
-"""The one training loop, for pretraining and fine-tuning alike. Its budget is in seeded steps."""
+"""The one training loop, for every network, in pretraining and fine-tuning alike. Its budget is in seeded steps."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -28,11 +28,12 @@ class Recipe:
     seed: int = 0
 
 
-def pinball_loss(quantiles_kwh: Tensor, examples: Examples) -> Tensor:
+def pinball_loss(network: nn.Module, examples: Examples) -> Tensor:
+    quantiles_kwh = network(examples.windows)
     target, yardstick = (torch.as_tensor(part, device=quantiles_kwh.device) for part in examples[1:])
     error = (target.nan_to_num(0.0)[..., None] - quantiles_kwh) / yardstick[:, None, None]
     levels, weights = error.new_tensor(QUANTILES), error.new_tensor(_QUANTILE_WEIGHTS)
-    loss = torch.maximum(levels * error, (levels - 1) * error) @ weights
+    loss = (torch.maximum(levels * error, (levels - 1) * error) * weights).sum(-1)
     return (_LARGEST_ERROR * torch.log1p(loss / _LARGEST_ERROR) * target.isfinite()).mean()
 
 
@@ -51,15 +52,13 @@ class Trainer:
                 torch.optim.Muon(matrices.values(), weight_decay=recipe.weight_decay, adjust_lr_fn="match_rms_adamw")
             )
 
-    def run(self, draw: Callable[[np.random.Generator], Examples]) -> Iterator[float]:
+    def run(self, loss_of_a_batch: Callable[[np.random.Generator], Tensor]) -> Iterator[float]:
         """Train from `self.step` to the recipe's end, yielding each step's loss."""
         device = next(self.network.parameters()).device
         while self.step < self.recipe.steps:
             self.network.train()
-            examples = draw(np.random.default_rng([self.recipe.seed, self.step]))
             with torch.autocast(device.type, torch.bfloat16, enabled=self.recipe.bfloat16):
-                quantiles_kwh = self.network(examples.windows)
-            loss = pinball_loss(quantiles_kwh, examples)
+                loss = loss_of_a_batch(np.random.default_rng([self.recipe.seed, self.step]))
             self.network.zero_grad()
             loss.backward()
             if not nn.utils.clip_grad_norm_(self.network.parameters(), 1.0).isfinite():

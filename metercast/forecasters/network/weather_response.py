@@ -55,14 +55,13 @@ class WeatherResponse(nn.Module):
         drivers = torch.stack([temperature, quick, slow, heating, cooling, muggy, draught], dim=1)
         weight = self.recency * usable * previous_day(usable) * (1 - (off - previous_day(off)).abs())
         change = load - previous_day(load)
-        typical = _mean(change.abs(), weight) + 1e-3
+        typical = weighted_mean(change.abs(), weight) + 1e-3
         weight = weight / (1 + change.abs() / (3 * typical))
 
         driver_change = (drivers - previous_day(drivers)).flatten(2)
-        weighted = driver_change * weight.flatten(1)[:, None]
-        gram = weighted @ driver_change.mT + 120 * torch.eye(drivers.shape[1], device=load.device)
-        slopes = torch.linalg.solve(gram, weighted @ change.flatten(1)[..., None])
-        response = (slopes.mT @ drivers.flatten(2)).view_as(load)
+        gram = _gram(driver_change, weight.flatten(1)) + 120 * torch.eye(drivers.shape[1], device=load.device)
+        slopes = torch.linalg.solve(gram, ((weight * change).flatten(1)[:, None] @ driver_change.mT.squeeze(0)).mT)
+        response = (slopes.mT @ drivers.flatten(2).squeeze(0)).view_as(load)
         response = response - response[:, -8:-1].mean((1, 2), keepdim=True)
 
         fitted = response - previous_day(response)
@@ -74,9 +73,16 @@ class WeatherResponse(nn.Module):
             top, bottom = ((part * pooled).sum(1, keepdim=True) @ self.neighbours for part in (agreement, power))
             return ((top + prior) / (bottom + prior)).clamp(-0.5, 4.0)
 
-        explained = _mean(fitted * change, weight) / (_mean(change * change, weight) + 1e-6)
+        explained = weighted_mean(fitted * change, weight) / (weighted_mean(change * change, weight) + 1e-6)
         return response * torch.lerp(gain(1 - off), gain(off), off), slow, explained.clamp(0, 1)
 
 
-def _mean(values: Tensor, weight: Tensor) -> Tensor:
-    return (values * weight).sum((1, 2), keepdim=True) / (weight.sum((1, 2), keepdim=True) + 1e-9)
+def _gram(drivers: Tensor, weight: Tensor) -> Tensor:
+    """Of [windows, drivers, hours]. When the windows share their weather, it is a single matrix product."""
+    if len(drivers) == 1:
+        return (weight @ (drivers[0, :, None] * drivers[0]).flatten(0, 1).T).unflatten(1, (drivers.shape[1], -1))
+    return (drivers * weight[:, None]) @ drivers.mT
+
+
+def weighted_mean(values: Tensor, weight: Tensor) -> Tensor:
+    return (values * weight).sum((1, 2), keepdim=True) / (weight.sum((1, 2), keepdim=True) + 1e-20)

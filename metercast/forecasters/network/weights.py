@@ -1,28 +1,34 @@
-"""The network's weights, as safetensors."""
+"""The networks' weights, as safetensors."""
 
 from importlib.resources import files
 
 import safetensors
 import safetensors.torch
 
-from metercast.forecasters.network.layers import Network
+from metercast.forecasters.base import ILSTM, NETWORK
+from metercast.forecasters.network.base import Network
+from metercast.forecasters.network.ilstm import Ilstm
+from metercast.forecasters.network.tcn_bigru_attention import TcnBigruAttention
 
 
 class BadWeights(ValueError):
     """Bytes that are not a whole, finite set of weights."""
 
 
-def shipped_network() -> Network:
-    return load_network(files(__package__).joinpath("pretrained.safetensors").read_bytes())
+def untrained_network(model: str) -> Network:
+    return Ilstm() if model == ILSTM else TcnBigruAttention()
 
 
-def load_network(weights: bytes) -> Network:
+def shipped_network(model: str = NETWORK) -> Network:
+    return load_network(files(__package__).joinpath(f"{model}.safetensors").read_bytes(), model)
+
+
+def load_network(weights: bytes, model: str = NETWORK) -> Network:
+    network = untrained_network(model)
     try:
         tensors = safetensors.torch.load(weights)
-        lead_width, summary_width = tensors["lead_gate.weight"].shape
-        network = Network(len(tensors["embed.weight"]), summary_width, lead_width)
         network.load_state_dict(tensors)
-    except (safetensors.SafetensorError, KeyError, RuntimeError) as error:
+    except (safetensors.SafetensorError, RuntimeError) as error:
         raise BadWeights(str(error)) from error
     if not all(tensor.isfinite().all() for tensor in tensors.values()):
         raise BadWeights("some weights are not finite")

@@ -272,7 +272,7 @@ def test_a_cuda_error_falls_back_to_the_cpu(project, caplog, monkeypatch):
     def fail(network, device):
         raise RuntimeError("CUDA error: out of memory")
 
-    monkeypatch.setattr("metercast.forecasters.network.layers.Network.copy_to", fail)
+    monkeypatch.setattr("metercast.forecasters.network.base.Network.copy_to", fail)
     site = Site(project, '[training]\ndevice = "cuda"')
     assert site.run()["library"]["weights"]["tcn-bigru-attention"] == 1
     assert (site.faults.counts["cuda"], "runs on the CPU" in caplog.text) == (1, True)

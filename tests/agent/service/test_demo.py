@@ -13,19 +13,22 @@ from tests.support.servers import ROOT, require, wait_until
 
 
 def test_the_demo_shows_forecasts_a_drift_and_a_peak_warning(project):
-    demo = project.spawn("demo", "--speed", "9000", "--http-port", "0", "--mqtt-port", "0")
+    demo = project.spawn("demo", "--speed", "9000", "--report", "report.html", "--http-port", "0", "--mqtt-port", "0")
     expected = [
         "simulated",
         "mosquitto_sub -p",
         "First forecast for library",
         "forecast    then",
+        "Daily totals for the campus",
+        "daily_budget raised for chemistry",
         "peak_limit raised for offices",
         "drift raised for chemistry",
     ]
     wait_until(lambda: all(text in "".join(demo.log) for text in expected) or demo.poll() is not None, 120)
     demo.terminate()
-    assert demo.wait(30) == 0
+    assert demo.wait(60) == 0
     assert all(text in "".join(demo.log) for text in expected)
+    assert "Chemistry laboratories" in (project.folder / "report.html").read_text("utf-8")
     assert "Traceback" not in "".join(demo.log)
 
 

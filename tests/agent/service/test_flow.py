@@ -233,3 +233,11 @@ def test_tls_with_a_private_ca_a_client_certificate_and_a_password(project, monk
         service.join()
     assert metrics["metercast_broker_connected"] == 1
     assert "hunter2" not in caplog.text + json.dumps(metrics) + page
+
+
+def test_missing_daily_models_are_fitted_at_once_and_only_the_totals_are_sent_again(project, mosquitto):
+    project.configure(broker=mosquitto).simulate(MONDAY)
+    peer = mosquitto.client("metercast/#")
+    project.serve(FastClock(3600 * MONDAY + 200, 1))
+    wait_until(lambda: json.loads(peer.last("metercast/offices/daily") or "{}").get("use"), 120)
+    assert len(peer.messages["metercast/library/forecast"]) == 1

@@ -59,6 +59,7 @@ def test_a_meter_with_an_odd_name_needs_attention_and_has_charts(project, mosqui
     expect(page.locator("h1")).to_have_text(ODD)
     expect(page.locator(".banner")).to_contain_text("passes its limit, 50.0 kW")
     expect(page.locator("#load-chart .scatterlayer .trace").first).to_be_visible()
+    expect(page.locator(".days dd")).to_have_count(7)
     drawn = page.evaluate(
         "Object.fromEntries(document.getElementById('load-chart').data.map((trace) => [trace.name, trace.y]))"
     )
@@ -81,4 +82,25 @@ def test_with_5000_meters(project, mosquitto, page):
     expect(page.get_by_text("Page 2 of 50")).to_be_visible()
     page.get_by_role("searchbox").fill("m499")
     expect(page.locator("tbody tr")).to_have_count(10)
-    assert len(project.metrics()) < 10 * 5000 + 130 * 200
+    assert len(project.metrics()) < 11 * 5000 + 130 * 200
+
+
+@pytest.mark.parametrize("meter", [None, ODD])
+def test_the_report_needs_nothing_else_and_draws_every_chart(project, page, meter):
+    future = project.configure('[[derived]]\nid = "campus"\nadd = "*"').simulate(MONDAY, weeks=14)
+    project.write_hours(MONDAY, {name: kwh[:168] * (1.3 if name == "offices" else 1) for name, kwh in future.items()})
+    project.write_hours(MONDAY - 500, {"offices": [1e6], "new": [1]})
+    project.run("meter", "rename", "offices", ODD)
+    project.run("report", *filter(None, [meter]), "--out", "r.html")
+    page.set_content((project.folder / "r.html").read_text("utf-8"))
+    expect(page.locator(".chart .main-svg:first-child")).to_have_count(5)
+    rows = page.locator("tr", has_text=ODD)
+    expect(rows.first.locator(".tag")).to_have_text(["high", "high", "high"])
+    expect(rows.last.locator("td")).to_have_text([ODD, "105", "100.0%", "0", "1", "0.0%", "0"])
+    expect(page.locator("table").last.locator("tbody tr")).to_have_count(1 if meter else 5)
+    drawn = page.evaluate(
+        "Object.fromEntries([...document.querySelectorAll('.chart')].map((c) => [c.dataset.chart, c.data[0]]))"
+    )
+    assert sum(drawn["attention"]["y"]) == pytest.approx(1, abs=1e-3)
+    assert dict(zip(drawn["costs"]["y"], drawn["costs"]["x"], strict=True))["the last day's load"] > 0.1
+    assert dict(zip(drawn["costs"]["y"], drawn["costs"]["x"], strict=True))["the weather"] == 0  # there is none

@@ -1,30 +1,11 @@
 "use strict";
 
-const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`).trim();
-
-function plot(id, traces, { xaxis, ...layout }) {
-  const axis = { gridcolor: colour("line"), zerolinecolor: colour("line"), automargin: true };
-  const shared = {
-    margin: { l: 8, r: 8, t: 8, b: 8 },
-    paper_bgcolor: "rgba(0,0,0,0)",
-    plot_bgcolor: "rgba(0,0,0,0)",
-    font: { family: "system-ui, sans-serif", color: colour("muted") },
-    hovermode: "x unified",
-    hoverlabel: { bgcolor: colour("card") },
-    uirevision: id, // keeps the reader's zoom when the data is refreshed
-    xaxis: { ...axis, ...xaxis },
-    yaxis: { ...axis, rangemode: "tozero", fixedrange: true },
-  };
-  Plotly.react(id, traces, { ...shared, ...layout }, { displayModeBar: false, responsive: true });
-}
-
 function drawCharts() {
   const holder = document.getElementById("chart-data");
   if (!holder) return;
   const data = JSON.parse(holder.textContent);
   const past = data.hours.slice(0, data.measured.length);
   const ahead = data.hours.slice(data.measured.length);
-  const line = (name, x, y, style, more) => ({ name, x, y, mode: "lines", line: style, ...more });
   const rule = (colourName, place) => ({ type: "line", line: { color: colour(colourName), width: 1, dash: "dot" }, ...place });
   const shapes = [rule("muted", { x0: ahead[0], x1: ahead[0], yref: "paper", y0: 0, y1: 1 })];
   if (data.limit) shapes.push(rule("bad", { xref: "paper", x0: 0, x1: 1, y0: data.limit, y1: data.limit, name: "Limit", showlegend: true }));
@@ -40,7 +21,7 @@ function drawCharts() {
     ],
     {
       shapes,
-      legend: { orientation: "h", traceorder: "normal", y: 1, yanchor: "bottom" },
+      legend: legendAbove,
       xaxis: { range: [data.hours[firstShown], data.hours.at(-1)], hoverformat: "%a %-d %b, %H:%M", tickformat: "%a %-d<br>%H:%M" },
     },
   );

@@ -1,25 +1,23 @@
 """What a backtest runs on: a data set or the store, and the origins that are asked for."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from metercast.agent.backtest.replay import Outlook, kept_outlook, measured_outlook
 from metercast.agent.calendars.periods import load_calendars
 from metercast.agent.config.schema import DEFAULT_SITE, Config
-from metercast.agent.core.backtest import NO_OUTLOOK, measured_outlook
-from metercast.agent.core.faults import Faults
+from metercast.agent.core.records import SiteReader
 from metercast.agent.core.roster import SiteRecord, make_roster
-from metercast.agent.core.stored_site import StoredSite
 from metercast.agent.errors import UserError
 from metercast.agent.files.datasets import read_dataset
 from metercast.agent.sitetime import HOUR_S
 from metercast.agent.store.database import Store
 from metercast.agent.store.weather import read_outlooks
-from metercast.forecasters.history import Floats, Ints
+from metercast.forecasters.history import Ints
 
-SiteWithOutlook = tuple[SiteRecord, Callable[[int], Floats]]
+SiteWithOutlook = tuple[SiteRecord, Outlook]
 
 
 def dataset_sites(folder: Path, config: Config | None) -> list[SiteWithOutlook]:
@@ -39,12 +37,8 @@ def dataset_sites(folder: Path, config: Config | None) -> list[SiteWithOutlook]:
 
 
 def stored_sites(store: Store, config: Config, now_s: float) -> list[SiteWithOutlook]:
-    def outlook_of(site: str) -> Callable[[int], Floats]:
-        outlooks = read_outlooks(store, site)
-        return lambda origin: outlooks.get(origin, NO_OUTLOOK)
-
-    records = (StoredSite(config, site, Faults()).record(store, now_s) for site in config.all_sites)
-    return [(record, outlook_of(record.roster.site)) for record in records if record]
+    records = (SiteReader(config, site).record(store, now_s) for site in config.all_sites)
+    return [(record, kept_outlook(read_outlooks(store, record.roster.site))) for record in records if record]
 
 
 def read_origins(path: Path, records: list[SiteRecord]) -> dict[str, dict[int, Ints]]:

@@ -1,13 +1,14 @@
-"""The TCN-BiGRU-Attention network, with a head that mixes simple forecasts and similar past days."""
+"""The TCN-BiGRU-Attention network, with a head that mixes simple forecasts and similar past days.
 
-import copy
-from typing import Self
+docs/model-card.md says what differs from the paper.
+"""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from metercast.forecasters.history import DAY, LEADS, Floats
+from metercast.forecasters.history import DAY, LEADS
+from metercast.forecasters.network.base import Network
 from metercast.forecasters.network.features import (
     DAY_FEATURES,
     GUESSES,
@@ -20,8 +21,8 @@ from metercast.forecasters.network.features import (
 )
 from metercast.forecasters.network.windows import DAYS_AGO, Windows
 
-_PATCH_HOURS = 6
-_FUTURE_PATCHES = LEADS // _PATCH_HOURS
+PATCH_HOURS = 6
+_FUTURE_PATCHES = LEADS // PATCH_HOURS
 _ANALOGUES = 6
 _KEY_WIDTH = 24
 
@@ -90,13 +91,13 @@ class Analogues(nn.Module):
             )
 
 
-class Network(nn.Module):
+class TcnBigruAttention(Network):
     """168 hours and their lags in; the next 24 hours' quantiles out."""
 
     def __init__(self, width: int = 48, summary_width: int = 192, lead_width: int = 128) -> None:
         super().__init__()
         self.features = FeatureMaker()
-        self.embed = nn.Linear(_PATCH_HOURS * STEP_FEATURES, width)
+        self.embed = nn.Linear(PATCH_HOURS * STEP_FEATURES, width)
         self.tcn = nn.Sequential(*(CausalBlock(width, dilation) for dilation in (1, 2, 4)), nn.LayerNorm(width))
         self.bigru = nn.GRU(width, width // 2, batch_first=True, bidirectional=True)
         self.attention = AdditiveAttention(width)
@@ -118,20 +119,12 @@ class Network(nn.Module):
         nn.init.zeros_(self.output.bias)
 
     def forward(self, windows: Windows) -> Tensor:
-        """kWh [windows, 24, 3] on the wall clock's hours, as p10, median and p90."""
-        with torch.autocast(self.lead_position.device.type, enabled=False):
+        with torch.autocast(self.device.type, enabled=False):
             features = self.features(windows)
         return features.centre[..., None] + features.scale[..., None] * self.predict(features)
 
-    @torch.inference_mode()
-    def quantiles_kwh(self, windows: Windows) -> Floats:
-        return self(windows).cpu().numpy()
-
-    def copy_to(self, device: str) -> Self:
-        return copy.deepcopy(self).to(device)
-
     def predict(self, features: Features) -> Tensor:
-        patches = features.steps.flatten(2).unflatten(2, (-1, _PATCH_HOURS)).transpose(1, 2).flatten(2)
+        patches = features.steps.flatten(2).unflatten(2, (-1, PATCH_HOURS)).transpose(1, 2).flatten(2)
         patches = self.tcn(self.embed(patches))
         patches = patches + self.bigru(patches)[0]
         past, future = patches[:, :-_FUTURE_PATCHES], patches[:, -_FUTURE_PATCHES:]
@@ -141,7 +134,7 @@ class Network(nn.Module):
         analogues, analogue_features = self.analogues(summary, features)
         context = self.lead_context(torch.cat([summary[:, None].expand(-1, _FUTURE_PATCHES, -1), future], dim=-1))
         leads = self.lead_input(torch.cat([features.leads, analogue_features], dim=1).mT)
-        leads = leads * (1 + 0.5 * self.lead_gate(summary)[:, None]) + context.repeat_interleave(_PATCH_HOURS, dim=1)
+        leads = leads * (1 + 0.5 * self.lead_gate(summary)[:, None]) + context.repeat_interleave(PATCH_HOURS, dim=1)
         leads = self.first(leads + self.lead_position.to(leads.dtype))
         leads = self.second(leads + self.across_leads(leads.mT).mT)
 

@@ -1,0 +1,124 @@
+"""Cut backtests into jobs, and run them here, in other processes or on a Ray cluster, with equal results."""
+
+import multiprocessing
+import queue
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ProcessPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from metercast.agent.backtest.boards import Scoreboard, daily_table, forecast_table
+from metercast.agent.backtest.replay import Backtest
+from metercast.agent.core.networks import use_threads
+from metercast.agent.errors import UserError
+from metercast.forecasters.history import WEEK, Ints
+from metercast.forecasters.scores import Sums
+
+_FEWEST_METERS_TO_SPLIT = 24
+_METERS_PER_PAIR_OF_GROUPS = 400
+_MOST_GROUPS = 32
+
+Progress = Callable[[int], None]  # takes how many more meter-hours are done
+Submit = Callable[["Job"], "Future[Outcome]"]
+
+
+class Outcome(NamedTuple):
+    sums: Sums  # [models, its meters, leads, terms]
+    table: pd.DataFrame | None
+
+
+@dataclass
+class Job:
+    backtest: Backtest
+    start: int
+    stop: int
+    rows_at: dict[int, Ints] | None  # the origins that are scored; None for daily totals
+    keeps_forecasts: bool
+    threads: int = 1
+
+    @property
+    def meter_hours(self) -> int:
+        return len(self.backtest.record.roster.own_rows) * max(self.stop - self.start, 0)
+
+    def in_groups(self) -> list["Job"]:
+        """Each group still sees the whole site. The cut hangs on the meters alone, and never on the machine."""
+        record = self.backtest.record
+        rows, everyone = record.roster.own_rows, frozenset(range(len(record.roster.ids)))
+        if self.backtest.schedule or len(rows) < _FEWEST_METERS_TO_SPLIT:
+            return [self]
+        groups = np.array_split(rows, min(2 * -(-len(rows) // _METERS_PER_PAIR_OF_GROUPS), _MOST_GROUPS))
+        rosters = [replace(record.roster, elsewhere=everyone.difference(group.tolist())) for group in groups]
+        return [replace(self, backtest=replace(self.backtest, record=replace(record, roster=one))) for one in rosters]
+
+    def run(self, progress: Progress) -> Outcome:
+        use_threads(self.threads)
+        record = self.backtest.record
+        board, own_rows = Scoreboard(record), record.roster.own_rows
+
+        def counted(origins: Iterator[Any]) -> Iterator[Any]:
+            for done, found in enumerate(origins, 1):
+                if done % WEEK == 0:
+                    progress(WEEK * len(own_rows))
+                yield found
+
+        if self.rows_at is None:
+            days = [found for found in counted(self.backtest.run_daily(self.start, self.stop)) if found]
+            return Outcome(board.sums[:, :0], daily_table(record, days) if days else None)
+        batches = []
+        for _, forecasts in counted(self.backtest.run(self.start, self.stop, self.rows_at.get)):
+            if forecasts and len(forecasts.rows):
+                board.add(forecasts)
+                batches += [forecasts] if self.keeps_forecasts else []
+        return Outcome(board.sums[:, own_rows], forecast_table(record, batches) if batches else None)
+
+
+def run_jobs(jobs: list[Job], progress: Progress, processes: int, ray_address: str | None) -> list[Outcome]:
+    processes = min(processes, len(jobs))
+    if processes <= 1 and not ray_address:
+        return [job.run(progress) for job in jobs]
+    with _on_ray(ray_address) if ray_address else _in_processes(processes) as (submit, reports):
+        futures = [submit(job) for job in jobs]
+        while not all(future.done() for future in futures):
+            try:
+                progress(reports.get(timeout=0.2))
+            except queue.Empty:
+                for future in filter(Future.done, futures):
+                    future.result()  # a failure ends the others too
+        return [future.result() for future in futures]
+
+
+def _run_and_report(job: Job, reports: "queue.Queue[int]") -> Outcome:
+    return job.run(reports.put)
+
+
+@contextmanager
+def _in_processes(count: int) -> Iterator[tuple[Submit, Any]]:
+    context = multiprocessing.get_context("spawn")
+    # The manager ends first, so after a failure the other jobs stop at their next report.
+    with ProcessPoolExecutor(count, context) as pool, context.Manager() as manager:
+        reports = manager.Queue()
+        yield lambda job: pool.submit(_run_and_report, job, reports), reports
+
+
+@contextmanager
+def _on_ray(address: str) -> Iterator[tuple[Submit, Any]]:
+    try:
+        import ray
+        from ray.util.queue import Queue
+    except ImportError:
+        raise UserError("--ray needs an extra: pip install 'metercast[ray]', here and on every node.") from None
+    try:
+        ray.init(address=address, logging_level="ERROR", log_to_driver=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        raise UserError(f"--ray: there is no Ray cluster at {address}: {str(error)[:200]}") from None
+    try:
+        reports, remote = Queue(), ray.remote(_run_and_report)
+        yield lambda job: remote.options(num_cpus=job.threads).remote(job, reports).future(), reports
+    except ray.exceptions.RayError as error:
+        raise UserError(f"--ray: a job failed. Every node needs this version of metercast.\n{error}") from None
+    finally:
+        ray.shutdown()

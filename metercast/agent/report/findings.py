@@ -1,0 +1,105 @@
+"""What the report finds at one site, up to its last known hour."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from metercast.agent.backtest.boards import Scoreboard
+from metercast.agent.backtest.replay import Backtest, kept_outlook
+from metercast.agent.config.schema import Config
+from metercast.agent.core.catalogue import Catalogue
+from metercast.agent.core.faults import Faults
+from metercast.agent.core.networks import load_serving, networks_in_use
+from metercast.agent.core.records import SiteReader
+from metercast.agent.core.roster import Roster, SiteRecord
+from metercast.agent.report.quality import Quality, quality_of
+from metercast.agent.store import meters
+from metercast.agent.store.database import Store
+from metercast.agent.store.weather import read_outlooks
+from metercast.forecasters.base import NETWORK
+from metercast.forecasters.daily.days import OUTLOOK_DAYS, Days
+from metercast.forecasters.daily.fit import FITTED_DAYS, DailyFit, fit_daily
+from metercast.forecasters.daily.verdicts import Verdicts, judge_use
+from metercast.forecasters.history import DAY, HISTORY_HOURS, WEEK, Floats, Ints
+from metercast.forecasters.ledger import is_learning_origin
+from metercast.forecasters.network import explain
+from metercast.forecasters.network.base import Network
+from metercast.forecasters.network.examples import ExampleSource
+from metercast.forecasters.network.weights import shipped_network
+from metercast.forecasters.scores import Sums
+
+TESTED_DAYS = 28
+_MOST_METERS_TESTED = 100
+_EXPLAINED_WINDOWS = 384
+
+
+@dataclass
+class Findings:
+    roster: Roster
+    rows: Ints  # the meters that are reported on
+    stop: int  # the hour after the last known one
+    quality: list[Quality]  # [rows]
+    days: Days
+    fit: DailyFit
+    expected_kwh: Floats  # [meters, past days]
+    verdicts: Verdicts
+    score_sums: Sums  # [models, tested meters, leads, terms]
+    attention: Floats | None
+    input_costs: dict[str, float]
+
+
+def find(store: Store, config: Config, site: str, meter: str | None, now_s: float) -> Findings | None:
+    reader = SiteReader(config, site)
+    with store.transaction(write=False):
+        catalogue = Catalogue(store, config)
+        measured = reader.measured(catalogue)
+        _, stop = meters.span_of_hours(store, [one.key for one in measured])
+        stop = max((meters.read_hours(store, one.key, stop - 2 * WEEK).stop for one in measured), default=0)
+        stop = min(stop, reader.time.hour_of(now_s))
+        if not stop or not (found := reader.days(store, stop, FITTED_DAYS)):
+            return None
+        roster, days = found
+        rows = np.array([row for row in roster.own_rows if meter in (None, roster.ids[row])], np.int64)
+        if not len(rows):
+            return None
+        quality = [quality_of(catalogue.hours(store, roster.ids[row]), stop) for row in rows]
+        # A sample also gives one meter the company of others, which its forecasts draw on.
+        step = -(-len(measured) // _MOST_METERS_TESTED)
+        sample = [one for n, one in enumerate(measured) if n % step == 0 or one.id == meter]
+        some = None if step == 1 or meter in catalogue.derived else sample
+        record = reader.between(store, catalogue, some, stop - HISTORY_HOURS - TESTED_DAYS * DAY, stop)
+        outlook, serving = kept_outlook(read_outlooks(store, site)), load_serving(store, site, NETWORK, Faults())
+
+    wanted = {roster.ids[row] for row in rows}
+    others = frozenset(row for row, name in enumerate(record.roster.ids) if name not in wanted)
+    record = replace(record, roster=replace(record.roster, elsewhere=others))
+    # The shipped networks, since a fine-tuned one has seen some of these days.
+    backtest = Backtest(record, {model: shipped_network(model) for model in networks_in_use(config)}, outlook)
+    fit = fit_daily(days)
+    expected = fit.ucm_mlp.expected_kwh(days, np.arange(len(days.kwh)))[:, :-OUTLOOK_DAYS]
+    expected = np.where((days.kwh < 0).any(axis=1, keepdims=True), expected, np.maximum(expected, 0))
+    verdicts = judge_use(days.kwh, expected, fit.ucm_mlp.outputs.usual_miss_kwh)
+    return Findings(
+        roster, rows, stop, quality, days, fit, expected, verdicts, _score(backtest), *_explain(serving, record)
+    )
+
+
+def _score(backtest: Backtest) -> Sums:
+    record = backtest.record
+    board, rows, start = Scoreboard(record), record.roster.own_rows, record.stop_hour - TESTED_DAYS * DAY
+    for _, forecasts in backtest.run(start, record.stop_hour, lambda hour: rows if is_learning_origin(hour) else None):
+        if forecasts:
+            board.add(forecasts)
+    return board.sums[:, rows]
+
+
+def _explain(network: Network | None, record: SiteRecord) -> tuple[Floats | None, dict[str, float]]:
+    history, rows = record.history_before(record.stop_hour), record.roster.own_rows
+    for row, parts, signs in record.roster.sums:
+        history.kwh[row] = signs @ history.kwh[parts]
+    hours = history.kwh.shape[1]
+    source = ExampleSource(history, rows, hours - TESTED_DAYS * DAY, hours)
+    if not network or not len(source):
+        return None, {}
+    examples = source.draw(_EXPLAINED_WINDOWS, np.random.default_rng(0))
+    return explain.attention(network, examples.windows), explain.cost_of_hiding(network, examples)
