@@ -8,11 +8,10 @@ import subprocess
 import sys
 import time
 from datetime import UTC, datetime
-from pathlib import Path
 
 import numpy as np
 
-from benchmarks.speed import scratch
+from benchmarks.speed.shared import resident_mb, scratch
 from metercast.agent.demo.campus import BUILDINGS, Campus
 from tests.support import generated
 from tests.support.crashes import crash_repeatedly
@@ -118,12 +117,9 @@ def flood(arguments, seconds=60, meters=100):
             time.sleep(0.02)
         taken, ended_s = project.metrics()["metercast_messages_total"], time.monotonic()
         wait_until(lambda: time.sleep(0.5) or project.metrics()["metercast_messages_total"] >= sent, 900)
-        peak = next(
-            line for line in Path(f"/proc/{agent.pid}/status").read_text().splitlines() if line.startswith("VmHWM")
-        )
         print(
             f"{sent:,} sent while it took {taken:,.0f}; caught up in {time.monotonic() - ended_s:.0f} s; "
-            f"{' '.join(peak.split())}"
+            f"at most {resident_mb(agent.pid):.0f} MB"
         )
         assert sum(sum(hours.values()) for hours in project.hours().values()) == sent
         assert sent >= 10 * taken and agent.poll() is None

@@ -3,6 +3,7 @@
 from zoneinfo import ZoneInfo
 
 import numpy as np
+import pandas as pd
 
 from metercast.agent.calendars.day_types import Calendar
 from metercast.agent.core.roster import Roster, SiteRecord
@@ -29,3 +30,14 @@ def simulated_record(hours, meters=3, first_hour=MONDAY, zone="Europe/London", s
 
 def history_of(record):
     return record.history_before(record.stop_hour + 24)
+
+
+def write_dataset(folder, record):
+    times = pd.to_datetime(3600 * (record.first_hour + np.arange(record.kwh.shape[1])), unit="s", utc=True).rename(
+        "time"
+    )
+    pd.DataFrame(record.kwh.T, times, record.roster.ids).to_parquet(folder / "load.parquet")
+    pd.DataFrame({"time": times, "site": "x", "temperature": record.weather[0]}).to_parquet(folder / "weather.parquet")
+    pd.DataFrame({"meter": record.roster.ids, "site": "x", "timezone": "Europe/London", "country": "GB"}).to_csv(
+        folder / "meters.csv"
+    )

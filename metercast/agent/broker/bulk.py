@@ -22,7 +22,7 @@ _SUCCESS = (ReasonCode(PacketTypes.PUBACK), Properties(PacketTypes.PUBACK))
 class BulkClient(Client):
     """Is for subscriptions at QoS 1 or less. Messages go to `on_raw_message`, and are acknowledged by hand."""
 
-    on_raw_message: Callable[[bytes, bytes, int, int, bool], None]  # the topic, payload, id, QoS and retain flag
+    on_raw_message: Callable[[bytes, bytes, int, int, bool], None] | None = None  # topic, payload, id, QoS, retained
     _unread: io.BytesIO | None = None
     _unread_bytes = 0
 
@@ -51,9 +51,9 @@ class BulkClient(Client):
         start = id_end = topic_end + (2 if qos else 0)
         if self._protocol == MQTTv5:  # no property is of use here
             start += sum(VariableByteIntegers.decode(packet[start : start + 4])) if packet[start] else 1
-        self.on_raw_message(
-            packet[2:topic_end], packet[start:], int.from_bytes(packet[topic_end:id_end]), qos, flags & 1 == 1
-        )
+        if self.on_raw_message:
+            message_id = int.from_bytes(packet[topic_end:id_end])
+            self.on_raw_message(packet[2:topic_end], packet[start:], message_id, qos, flags & 1 == 1)
         return MQTTErrorCode.MQTT_ERR_SUCCESS
 
     def _handle_pubackcomp(self, cmd: Any) -> MQTTErrorCode:

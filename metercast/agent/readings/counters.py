@@ -26,7 +26,7 @@ def counter_spans(times_s: Doubles, values: Doubles, source: Source, site_time: 
     kwh, sign = values * abs(source.factor), np.sign(source.factor)
     if len(kwh) < 2:
         return Spans(times_s[:0], times_s[:0], kwh[:0])
-    slip = max(_SLIP_KWH, _FLOAT32_PRECISION * float(np.median(np.abs(kwh))))
+    slip = max(_SLIP_KWH, _FLOAT32_PRECISION * _lower_median(np.abs(kwh)))
     if source.resets_daily:
         times_s, kwh = _undo_daily_resets(times_s, kwh, slip, source, site_time)
     if source.rollover:

@@ -117,7 +117,7 @@ def provisional_hours(spans: Spans, last_s: float, last_value: float, source: So
 def demand_ratio(spans: Spans, hours: Hours, site_time: SiteTime, demand_interval_s: int) -> float | None:
     """The median ratio of a day's billed peak to its highest hourly mean, if the readings are fine enough."""
     days = len(hours.kwh) // 24
-    if not days or np.median(spans.end_s - spans.start_s) > 1.05 * demand_interval_s:
+    if not days or (spans.end_s - spans.start_s > 1.05 * demand_interval_s).mean() > 0.5:
         return None
     per_hour = HOUR_S // demand_interval_s
     edges_s = site_time.start_s(hours.first) + demand_interval_s * np.arange(days * 24 * per_hour + 1.0)

@@ -111,7 +111,7 @@ def write_hours(store: Store, meter: int, hours: Hours, where: Mask) -> int:
     before = read_hours(store, meter, start, stop).between(start, stop)
     after = before.copy()
     after[hours.first + chosen - start] = hours.kwh[chosen]
-    differs = ~np.isclose(before, after, rtol=1e-6, atol=0, equal_nan=True)
+    differs = (np.abs(before - after) > 1e-6 * np.abs(after)) | (np.isnan(before) != np.isnan(after))
     weeks = after.astype("<f4").reshape(-1, WEEK)
     changed = np.flatnonzero(differs.reshape(-1, WEEK).any(axis=1)).tolist()
     store.sql.executemany(

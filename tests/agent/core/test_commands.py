@@ -15,21 +15,10 @@ from metercast.agent.core.faults import Faults
 from metercast.agent.store import learning, weather
 from metercast.forecasters.network.weights import dump_network
 from tests.forecasters.test_network import damaged_network
-from tests.support.histories import simulated_record
+from tests.support.histories import simulated_record, write_dataset
 from tests.support.project import MONDAY
 
 HOURS = 12 * 24
-
-
-def write_dataset(folder, record):
-    times = pd.to_datetime(3600 * (record.first_hour + np.arange(record.kwh.shape[1])), unit="s", utc=True).rename(
-        "time"
-    )
-    pd.DataFrame(record.kwh.T, times, record.roster.ids).to_parquet(folder / "load.parquet")
-    pd.DataFrame({"time": times, "site": "x", "temperature": record.weather[0]}).to_parquet(folder / "weather.parquet")
-    pd.DataFrame({"meter": record.roster.ids, "site": "x", "timezone": "Europe/London", "country": "GB"}).to_csv(
-        folder / "meters.csv"
-    )
 
 
 def backtest(project, record, pairs, *options):

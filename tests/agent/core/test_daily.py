@@ -10,9 +10,8 @@ import pytest
 from metercast.agent.broker.topics import retained_messages
 from metercast.agent.core.retrain import retrain
 from metercast.agent.store import fits, weather
-from tests.agent.core.test_commands import write_dataset
 from tests.agent.core.test_cycle import START, Site
-from tests.support.histories import simulated_record
+from tests.support.histories import simulated_record, write_dataset
 
 
 def published(site, meter):

@@ -8,8 +8,7 @@ import pandas as pd
 import pytest
 
 from metercast.agent.backtest import jobs
-from tests.agent.core.test_commands import write_dataset
-from tests.support.histories import simulated_record
+from tests.support.histories import simulated_record, write_dataset
 from tests.support.servers import ROOT
 
 

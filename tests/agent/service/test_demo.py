@@ -52,8 +52,9 @@ def test_prometheus_gets_data_for_every_dashboard_query_and_alert(project):
     api = httpx.Client(base_url=f"http://127.0.0.1:{port}/api/v1/", trust_env=False)
 
     def query(text, time_s):
+        meter = "offices" if "peak_chance" in text else "chemistry"  # early in a month, only a limit gives a chance
         return (
-            api.get("query", params={"query": text.replace("$meter", "chemistry"), "time": time_s})
+            api.get("query", params={"query": text.replace("$meter", meter), "time": time_s})
             .raise_for_status()
             .json()["data"]["result"]
         )

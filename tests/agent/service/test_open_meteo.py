@@ -64,7 +64,7 @@ def fetch(project, stand_in):
 
 def test_hours_units_and_nulls(project, stand_in):
     hours = fetch(project, stand_in)
-    assert (hours[0].hour, hours[-1].hour) == (MONDAY - 60 * 24 + 1, MONDAY + 95)
+    assert (hours[0].hour, hours[-1].hour) == (MONDAY - 60 * 24 + 1, MONDAY + 215)
     assert {(hour.temperature, hour.dew_point, hour.wind_speed) for hour in hours} == {(12.5, None, 5)}
 
 

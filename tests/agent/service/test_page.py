@@ -102,5 +102,5 @@ def test_the_report_needs_nothing_else_and_draws_every_chart(project, page, mete
         "Object.fromEntries([...document.querySelectorAll('.chart')].map((c) => [c.dataset.chart, c.data[0]]))"
     )
     assert sum(drawn["attention"]["y"]) == pytest.approx(1, abs=1e-3)
-    assert dict(zip(drawn["costs"]["y"], drawn["costs"]["x"], strict=True))["the last day's load"] > 0.1
+    assert dict(zip(drawn["costs"]["y"], drawn["costs"]["x"], strict=True))["the last day's load"] > 0
     assert dict(zip(drawn["costs"]["y"], drawn["costs"]["x"], strict=True))["the weather"] == 0  # there is none

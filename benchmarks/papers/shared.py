@@ -1,0 +1,104 @@
+"""What the papers' studies share: one building's hourly windows, and training on the product's own loop."""
+
+import copy
+import time
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from torch.nn import functional
+
+from metercast.forecasters.history import DayFlag
+from metercast.forecasters.network.training import Recipe, Trainer
+
+INPUTS = ("load", "temperature", "wind", "hour", "hour", "weekday", "weekday", "day off", "vacation")
+YEAR_HOURS = 8760
+
+
+class Building(NamedTuple):
+    """Its last year, split 70/10/20 in order of time, and standardised on the first part."""
+
+    row: int
+    first_column: int
+    steps: torch.Tensor  # [hours, INPUTS]
+    target: torch.Tensor  # [hours], NaN where unknown
+    scale_kwh: float
+    train: np.ndarray  # origins
+    validation: np.ndarray
+    test: np.ndarray
+
+    def windows(self, origins):
+        return self.steps[origins[:, None] + np.arange(-168, 0)], self.target[origins[:, None] + np.arange(24)]
+
+    def without(self, name):
+        return self._replace(steps=self.steps * torch.tensor([other != name for other in INPUTS]))
+
+
+def buildings(folder, record, use, count):
+    """The first few of that use, by name, with hardly any gap."""
+    history, uses = record.history_before(record.stop_hour), pd.read_csv(folder / "meters.csv").set_index("meter").use
+    whole = np.isfinite(history.kwh[:, -YEAR_HOURS:]).mean(axis=1) > 0.99
+    names = sorted(
+        name for name, has in zip(record.roster.ids, whole, strict=True) if has and use in str(uses[name]).lower()
+    )
+    return {name: _building(history, record.roster.ids.index(name)) for name in names[:count]}
+
+
+def _building(history, row):
+    year, train_stop, test_start = np.s_[-YEAR_HOURS:], int(0.7 * YEAR_HOURS), int(0.8 * YEAR_HOURS)
+    measured = pd.DataFrame(np.array([history.kwh[row], *history.weather[[0, 2]]]).T[year])
+    mean, deviation = measured[:train_stop].mean(), measured[:train_stop].std()
+    standard = (measured - mean) / deviation
+    wall_hour = history.wall_hour[year]
+    angles = 2 * np.pi * np.array([wall_hour / 24, wall_hour // 24 / 7])
+    # The data has no term dates, so these are typical ones for a university in the United States.
+    day = pd.to_datetime(3600 * wall_hour, unit="s").dayofyear.to_numpy()
+    vacation = (day < 9) | ((day > 125) & (day < 229)) | (day > 343)
+    calendar = [
+        *(wave(angle) for angle in angles for wave in (np.sin, np.cos)),
+        history.day_flags[0, year] & DayFlag.OFF,
+        vacation,
+    ]
+    steps = np.column_stack([standard.ffill().fillna(0).clip(-3, 3), *calendar])
+    known = np.flatnonzero(standard[0].notna().rolling(24).sum().shift(-23) == 24)
+    bounds = ((168, train_stop), (train_stop, test_start), (test_start, YEAR_HOURS))
+    train, validation, test = (known[(known >= start) & (known <= stop - 24)] for start, stop in bounds)
+    steps, target = (torch.tensor(np.asarray(part, np.float32)) for part in (steps, standard[0]))
+    return Building(
+        row, history.kwh.shape[1] - YEAR_HOURS, steps, target, deviation[0], train, validation[::7], test[::5]
+    )
+
+
+def mae(network, building, origins):
+    inputs, target = building.windows(origins)
+    with torch.no_grad():
+        return float((network.eval()(inputs) - target).abs().mean())
+
+
+def train(make, building, seed, steps, learning_rate, optimiser=None):
+    """Mean squared error on batches of 64. Gives the network at its best on the validation days, and ms a step."""
+    torch.manual_seed(seed)
+    network, best, training_s = make(), (np.inf, None), 0.0
+    trainer = Trainer(network, Recipe(steps, learning_rate, seed=seed))
+    if optimiser:
+        trainer.optimisers = [optimiser(network.parameters())]
+
+    def loss_of_a_batch(random):
+        inputs, target = building.windows(random.choice(building.train, 64))
+        return functional.mse_loss(network(inputs), target)
+
+    began_s = time.process_time()
+    for _ in trainer.run(loss_of_a_batch):
+        if trainer.step % (steps // 6) == 0:
+            training_s += time.process_time() - began_s
+            best = min(
+                best, (mae(network, building, building.validation), copy.deepcopy(network)), key=lambda one: one[0]
+            )
+            began_s = time.process_time()
+    return best[1], 1000 * training_s / steps
+
+
+def mean_and_spread(by_seed, digits=3):
+    spread = f" ± {np.std(by_seed, ddof=1):.{digits}f}" if len(by_seed) > 1 else ""
+    return f"{np.mean(by_seed):.{digits}f}{spread}"
