@@ -23,6 +23,7 @@ def main():
     options = parser(__doc__)
     options.add_argument("--retrain", default="quarterly")
     options.add_argument("--reuse", action="store_true", help="score the forecasts of an earlier run")
+    options.add_argument("--config", help="for the backtests, as to switch a model on")
     arguments = options.parse_args()
     arguments.results.mkdir(parents=True, exist_ok=True)
     figure = Figure(figsize=(11, 3.4), layout="constrained")
@@ -40,6 +41,7 @@ def main():
                 arguments.retrain,
                 "--out",
                 out,
+                *(["--config", arguments.config] if arguments.config else []),
             ]
             subprocess.run([sys.executable, "-m", "metercast", *command], check=True, stdout=subprocess.DEVNULL)
             print(f"{folder.name}: the backtest took {time.monotonic() - began_s:.0f} s")

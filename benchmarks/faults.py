@@ -129,7 +129,7 @@ def main():
     parts = {part.__name__: part for part in (kills, fuzz, year, flood)}
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("part", choices=parts)
-    options.add_argument("--hour-s", type=float, default=0.38, help="real seconds for each hour of the year")
+    options.add_argument("--hour-s", type=float, default=0.35, help="real seconds for each hour of the year")
     arguments = options.parse_args()
     parts[arguments.part](arguments)
 

@@ -17,7 +17,7 @@ KEY = ["meter", "origin", "time"]
 
 def parser(description):
     arguments = argparse.ArgumentParser(description=description)
-    arguments.add_argument("datasets", nargs="+", type=Path, help="data set folders of one site each")
+    arguments.add_argument("datasets", nargs="+", type=Path, help="data set folders; each one's largest site is used")
     arguments.add_argument("--results", type=Path, default=Path("build/results"), help="where forecasts are kept")
     return arguments
 
@@ -26,8 +26,7 @@ def sites(arguments):
     use_threads(1)
     arguments.results.mkdir(parents=True, exist_ok=True)
     for folder in arguments.datasets:
-        (record,) = read_dataset(folder)
-        yield folder, record
+        yield folder, max(read_dataset(folder), key=lambda record: len(record.kwh))
 
 
 def plain_backtest(record):

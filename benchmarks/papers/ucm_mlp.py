@@ -91,9 +91,8 @@ def main():
             "MAPE, mean of 16": f"{mape[rows].mean():.1f}",
             "CV(RMSE), mean of 16": f"{cv_rmse[rows].mean():.1f}",
         }
-        print(
-            f"{folder.name}: metercast's form meets the bar on {(cv_rmse < 100 * ACCEPTABLE_CV_RMSE).sum()} of {len(cv_rmse)} meters."
-        )
+        meeting = (cv_rmse < 100 * ACCEPTABLE_CV_RMSE).sum()
+        print(f"{folder.name}: metercast's form meets the bar on {meeting} of {len(cv_rmse)} meters.")
     print_markdown(pd.DataFrame.from_dict(table, orient="index").rename_axis("%"))
 
 
