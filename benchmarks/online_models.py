@@ -1,6 +1,7 @@
 """The error and cost of river's models, to choose among them. Run it on pretraining data, never on the scored sets."""
 
 import time
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -51,7 +52,11 @@ def measure(model, history):
 
 def main():
     for folder, record in sites(parser(__doc__).parse_args()):
-        history = record.history_before(record.first_hour + HOURS + 48)
+        start = record.kwh.shape[1] - HOURS - 72
+        recent = replace(
+            record, first_hour=record.first_hour + start, kwh=record.kwh[:, start:], weather=record.weather[:, start:]
+        )
+        history = recent.history_before(record.stop_hour)
         history.kwh = history.kwh[np.isfinite(history.kwh).mean(axis=1) > 0.95][:METERS]
         models = {
             "seasonal": Seasonal(),

@@ -6,13 +6,17 @@ from metercast.forecasters.base import MEDIAN, P10, P90, QUANTILES
 from metercast.forecasters.blend import BAND_OF_LEAD
 from metercast.forecasters.history import Floats, Ints
 
+_HEAVIEST_HOUR = 2.0
 _LOG_STRETCH_RANGE = (np.log(0.6), np.log(3.0))
 
 
 class Intervals:
-    def __init__(self, meters: int, bands: Ints = BAND_OF_LEAD, rate: float = 0.04) -> None:
+    def __init__(self, meters: int, bands: Ints = BAND_OF_LEAD, rate: float = 0.02) -> None:
         self._bands, self._band_starts, self._rate = bands, np.unique(bands, return_index=True)[1], rate
-        self.state: dict[str, np.ndarray] = {"log_stretch": np.zeros((meters, len(self._band_starts), 2), np.float32)}
+        self.state: dict[str, np.ndarray] = {
+            name: np.zeros((meters, len(self._band_starts), 2), np.float32)
+            for name in ("log_stretch", "usual_width_kwh")
+        }
 
     def around(self, rows: Ints, median: Floats, guide: Floats) -> Floats:
         """Quantiles [rows, leads, 3] about `median`, with the calibrated spread of a model's own quantiles."""
@@ -21,8 +25,15 @@ class Intervals:
         return np.stack([bounds[..., 0], median, bounds[..., 1]], axis=-1)
 
     def learn(self, rows: Ints, published: Floats, actual: Floats) -> None:
+        """Hours count by their interval's width, so that a boiler's idle summer doesn't narrow its winter."""
+        stretch, usual_width = self.state["log_stretch"], self.state["usual_width_kwh"]
+        width = np.nan_to_num(np.abs(published[..., [P10, P90]] - published[..., [MEDIAN]]))
+        usual, mean = usual_width[rows], self._by_band(width)
+        usual_width[rows] = usual = np.where(usual > 0, usual + 0.1 * self._rate * (mean - usual), mean)
+        weight = np.minimum(width / (usual[:, self._bands] + 1e-20), _HEAVIEST_HOUR) * np.isfinite(actual)[..., None]
         beyond = np.stack([actual < published[..., P10], actual > published[..., P90]], axis=-1)
-        surprise = (beyond - QUANTILES[P10]) * np.isfinite(actual + published[..., MEDIAN])[..., None]
-        by_band = np.add.reduceat(surprise, self._band_starts, axis=1) / np.bincount(self._bands)[:, None]
-        stretch = self.state["log_stretch"]
-        stretch[rows] = np.clip(stretch[rows] + self._rate * by_band, *_LOG_STRETCH_RANGE)
+        step = self._rate * self._by_band((beyond - QUANTILES[P10]) * weight)
+        stretch[rows] = np.clip(stretch[rows] + step, *_LOG_STRETCH_RANGE)
+
+    def _by_band(self, by_lead: np.ndarray) -> np.ndarray:
+        return np.add.reduceat(by_lead, self._band_starts, axis=1) / np.bincount(self._bands)[:, None]

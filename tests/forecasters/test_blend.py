@@ -55,3 +55,10 @@ def test_intervals_that_are_too_narrow_or_too_wide_come_to_cover_80_percent():
         intervals.learn(ROWS, published, actual)
         covered.append(((published[..., 0] <= actual) & (actual <= published[..., 2])).mean(axis=1))
     np.testing.assert_allclose(np.mean(covered[700:], axis=0), 0.8, atol=0.02)
+
+
+def test_a_long_idle_spell_does_not_narrow_the_band_of_a_busy_meter():
+    intervals, busy = Intervals(2), np.broadcast_to([-50.0, 0, 50], (2, 24, 3))
+    for guide in (busy, *[busy / 1e4] * 300):
+        intervals.learn(ROWS, intervals.around(ROWS, np.zeros((2, 24)), guide), np.zeros((2, 24)))
+    np.testing.assert_allclose(intervals.around(ROWS, np.zeros((2, 24)), busy), busy, rtol=0.01)
