@@ -1,15 +1,47 @@
-"""Time the network on 1,000 simulated windows, on the CPU and, where there is one, on CUDA."""
+"""Time the network on 1,000 simulated windows, on the CPU and, where there is one, on CUDA.
+
+It needs only torch, numpy, pandas and safetensors: python -m benchmarks.gpu
+"""
 
 import time
+from functools import partial
 
 import numpy as np
 import torch
 
 from metercast.forecasters.history import HISTORY_HOURS, History
+from metercast.forecasters.network.base import has_fast_bfloat16
+from metercast.forecasters.network.examples import ExampleSource
 from metercast.forecasters.network.forecaster import NetworkForecaster
+from metercast.forecasters.network.training import Recipe, Trainer, pinball_loss
 from metercast.forecasters.network.weights import shipped_network
+from metercast.forecasters.network.windows import WindowCutter
 
-WINDOWS = 1000
+WINDOWS, REPEATS = 1000, 7
+
+
+def median_ms(work):
+    """Each kind of work ends by reading its result, so a GPU has finished."""
+    times_s = []
+    for _ in range(REPEATS):
+        began_s = time.perf_counter()
+        work()
+        times_s.append(time.perf_counter() - began_s)
+    return 1000 * np.median(times_s[2:])
+
+
+def measure(history, device):
+    rows, network = np.arange(WINDOWS), shipped_network().copy_to(device)
+    windows = WindowCutter(history, device).cut(rows, np.array([HISTORY_HOURS]))
+    alone_ms = median_ms(partial(network.quantiles_kwh, windows))
+    whole_ms = median_ms(partial(NetworkForecaster(shipped_network(), device).forecast, history, rows, HISTORY_HOURS))
+    source = ExampleSource(history, rows[:100], 0, HISTORY_HOURS, device)
+    trainer = Trainer(network, Recipe(REPEATS, 1e-4, bfloat16=has_fast_bfloat16(network.device)))
+    step_ms = median_ms(partial(next, trainer.run(lambda random: pinball_loss(network, source.draw(128, random)))))
+    print(
+        f"{device}, {WINDOWS:,} windows: features and network in one batch {alone_ms:.1f} ms; a whole forecast from "
+        f"the history {whole_ms:.1f} ms. A training step of 128: {step_ms:.1f} ms."
+    )
 
 
 def main():
@@ -19,14 +51,7 @@ def main():
     weather, zeros = random.normal(12, 3, (3, len(hours))).astype(np.float32), np.zeros(WINDOWS, int)
     history = History(kwh, zeros, hours, weather, np.zeros((1, len(hours)), np.uint8), zeros)
     for device in ["cpu"] + ["cuda"] * torch.cuda.is_available():
-        forecaster, times_s = NetworkForecaster(shipped_network(), device), []
-        for _ in range(6):
-            began_s = time.perf_counter()
-            forecaster.forecast(history, np.arange(WINDOWS), HISTORY_HOURS)
-            times_s.append(time.perf_counter() - began_s)
-        print(
-            f"{device}: {1000 * np.median(times_s[1:]):.1f} ms for {WINDOWS:,} windows, cutting and features included"
-        )
+        measure(history, device)
 
 
 if __name__ == "__main__":

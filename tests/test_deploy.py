@@ -7,12 +7,14 @@ import shutil
 import subprocess
 import sys
 
+import kubernetes_validate
 import pytest
 import yaml
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.cog.plugins import register_default_plugins
 from grafana_foundation_sdk.models.dashboard import Dashboard
 
+from metercast.agent.config.load import parse_config
 from metercast.agent.core.faults import Faults
 from metercast.agent.web.metrics import _GAUGES
 from tests.support.servers import ROOT, require
@@ -65,6 +67,22 @@ def test_the_compose_file_is_valid_and_publishes_on_loopback_alone():
     for service in yaml.safe_load((DEPLOY / "compose.yaml").read_text())["services"].values():
         assert all(port.startswith("127.0.0.1:") for port in service["ports"])
         assert all((DEPLOY / volume.split(":")[0]).exists() for volume in service["volumes"] if volume.startswith("."))
+
+
+def test_the_stateful_set_fits_kubernetes_schema_and_covers_every_shard():
+    service, agents = yaml.safe_load_all((DEPLOY / "kubernetes/statefulset.yaml").read_text())
+    for resource in (service, agents):
+        kubernetes_validate.validate(resource, kubernetes_validate.latest_version(), strict=True)
+    spec = agents["spec"]
+    (setting,) = (
+        one["value"] for one in spec["template"]["spec"]["containers"][0]["env"] if one["name"] == "METERCAST_SHARD"
+    )
+    indexes = range(spec["ordinals"]["start"], spec["ordinals"]["start"] + spec["replicas"])
+    documents = [
+        {"site": {"timezone": "UTC"}, "shard": setting.replace("$(POD_INDEX)", str(index))} for index in indexes
+    ]
+    shards = [parse_config(document, DEPLOY / "config.toml").shard for document in documents]
+    assert {sum(shard.owns(f"m{number}") for shard in shards) for number in range(200)} == {1}
 
 
 def test_the_unit_verifies(tmp_path):

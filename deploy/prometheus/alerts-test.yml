@@ -145,6 +145,22 @@ tests:
   - {series: 'metercast_warning{meter="library", kind="peak_limit"}', values: 1x20}
   alert_rule_test:
   - {eval_time: 3h, alertname: MetercastLimitAtRisk}
+- name: MetercastBudgetAtRisk fires
+  interval: 1m
+  input_series:
+  - {series: 'metercast_warning{meter="library", kind="daily_budget"}', values: 1x200}
+  alert_rule_test:
+  - eval_time: 3h
+    alertname: MetercastBudgetAtRisk
+    exp_alerts:
+    - exp_labels: {meter: library, kind: daily_budget, severity: warning}
+      exp_annotations: {summary: The meter library is likely to pass today's budget.}
+- name: MetercastBudgetAtRisk stays quiet
+  interval: 1m
+  input_series:
+  - {series: 'metercast_warning{meter="library", kind="peak_limit"}', values: 1x200}
+  alert_rule_test:
+  - {eval_time: 3h, alertname: MetercastBudgetAtRisk}
 - name: MetercastDrift fires
   interval: 1m
   input_series:

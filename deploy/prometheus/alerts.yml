@@ -65,6 +65,13 @@ groups:
       severity: warning
     annotations:
       summary: The meter {{ $labels.meter }} is likely to pass its limit within 24 hours.
+  - alert: MetercastBudgetAtRisk
+    expr: metercast_warning{kind="daily_budget"} == 1
+    for: 1m
+    labels:
+      severity: warning
+    annotations:
+      summary: The meter {{ $labels.meter }} is likely to pass today's budget.
   - alert: MetercastDrift
     expr: metercast_drift_score >= 1
     for: 1m

@@ -7,6 +7,7 @@ import torch
 
 from metercast.forecasters.base import NETWORK
 from metercast.forecasters.network import pretraining
+from metercast.forecasters.network.examples import ExampleSource
 from metercast.forecasters.network.finetuning import TooLittleHistory, fine_tune
 from metercast.forecasters.network.forecaster import NetworkForecaster
 from metercast.forecasters.network.weights import BadWeights, dump_network, load_network, shipped_network
@@ -74,6 +75,16 @@ def test_pretraining_resumes_from_its_checkpoint_to_the_same_weights(tmp_path, m
     assert [step for step, _, _ in run("resumed.safetensors")] == [4]
     assert (tmp_path / "resumed.safetensors").read_bytes() == (tmp_path / "whole.safetensors").read_bytes()
     assert 0 < whole[-1][2]["campus electricity"] < 2
+
+
+def test_mixed_precision_keeps_the_error(monkeypatch):
+    source = ExampleSource(history_of(simulated_record(HOURS, meters=6)), np.arange(6), 4 * 168, HOURS)
+    windows, target_kwh, _ = source.draw(64, np.random.default_rng(0))
+    exact = shipped_network().quantiles_kwh(windows)[..., 1]
+    monkeypatch.setattr("metercast.forecasters.network.base.has_fast_bfloat16", lambda _: True)
+    rough = shipped_network().quantiles_kwh(windows)[..., 1]
+    assert (rough != exact).any()
+    assert np.nanmean(np.abs(rough - target_kwh)) == pytest.approx(np.nanmean(np.abs(exact - target_kwh)), rel=0.005)
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
