@@ -22,6 +22,7 @@ from metercast.forecasters.seasonal import Seasonal, usual_kwh
 log = logging.getLogger(__name__)
 
 _SEASONAL = MODELS.index("seasonal")
+_METERS_AT_A_TIME = 1000  # so that their models stay in the processor's cache from hour to hour
 _DIVERGED_TIMES_LARGEST_LOAD = 20
 
 
@@ -51,7 +52,6 @@ class Ensemble:
             **networks,
         }
         self._failures: Counter[str] = Counter()
-        self.ledger = Ledger(meters, len(MODELS))
         self.drift = DriftWatch(meters)
         self._blend, self._intervals = Blend(meters, len(MODELS)), Intervals(meters)
         self._next_to_learn = np.zeros(meters, np.int64)
@@ -64,6 +64,7 @@ class Ensemble:
             **self._intervals.state,
             **self.drift.state,
         }
+        self.ledger = Ledger(self.state["next_to_score"], len(MODELS))
 
     @property
     def in_use(self) -> list[str]:
@@ -75,7 +76,11 @@ class Ensemble:
         Models can't unlearn, so a meter's learning waits at a gap until it is filled or too old.
         Scoring does not wait, because warnings hang on it.
         """
-        first, own = origin - RECENT_HOURS, self._own
+        groups = (self._own[start : start + _METERS_AT_A_TIME] for start in range(0, len(self._own), _METERS_AT_A_TIME))
+        return [drift for own in groups for drift in self._catch_up(history, origin, estimated_from, own)]
+
+    def _catch_up(self, history: History, origin: int, estimated_from: Ints, own: Ints) -> list[Drift]:
+        first = origin - RECENT_HOURS
         hours = np.arange(first, origin)
         kwh = history.load_before(own, origin - history.first_hour, RECENT_HOURS)
         kwh[hours >= estimated_from[own, None]] = np.nan

@@ -7,6 +7,7 @@ from metercast.forecasters.history import LEADS, Floats, Ints
 
 LATE_HOURS = 48  # how long an hour's readings are waited for
 KEPT_HOURS = LATE_HOURS + LEADS + 1
+_PUNCTUAL_HOURS = LEADS + 2
 LEARNING_EVERY_HOURS = 5  # shares no factor with 24 or 168, so every hour of the week gets its turn
 
 
@@ -15,40 +16,70 @@ def is_learning_origin(origin: int) -> bool:
     return origin % LEARNING_EVERY_HOURS == 0
 
 
-class Ledger:
-    """Rings indexed by origin hour. What was never forecast reads as NaN."""
+class _Ring:
+    """Each meter's 24 leads, by origin. What was never recorded reads as NaN.
 
-    def __init__(self, meters: int, models: int) -> None:
-        learning_slots = KEPT_HOURS // LEARNING_EVERY_HOURS + 1
-        self._origins = np.full(KEPT_HOURS, -1)
-        self._published = np.full((KEPT_HOURS, meters, LEADS, len(QUANTILES)), np.nan, np.float32)
-        self._medians = np.full((learning_slots, meters, LEADS, models), np.nan, np.float32)
+    Most meters have met their outcome within a day, so older origins are kept only for those that are late.
+    """
+
+    def __init__(self, next_to_score: Ints, every_hours: int, width: int) -> None:
+        slots = -(-_PUNCTUAL_HOURS // every_hours)
+        self.origins = np.full(slots, -1)
+        self.values = np.full((slots, len(next_to_score), LEADS, width), np.nan, np.float32)
+        self.overdue: dict[int, tuple[Ints, Floats]] = {}  # by origin, rising rows and their values
+        self._next_to_score, self._every_hours = next_to_score, every_hours
+
+    def slot(self, origin: Ints | int) -> Ints | int:
+        return origin // self._every_hours % len(self.origins)
+
+    def record(self, origin: int, rows: Ints, values: Floats) -> None:
+        slot = self.slot(origin)
+        if (earlier := int(self.origins[slot])) != origin:
+            late = np.flatnonzero((self._next_to_score < earlier + LEADS) & np.isfinite(self.values[slot, :, 0]).any(1))
+            self.overdue |= {earlier: (late, self.values[slot, late])} if len(late) else {}
+            self.overdue = {old: kept for old, kept in self.overdue.items() if old > origin - KEPT_HOURS}
+        self.origins[slot], self.values[slot] = origin, np.nan
+        self.values[slot, rows] = values
+
+    def made_at(self, origin: int, rows: Ints) -> Floats | None:
+        if self.origins[self.slot(origin)] == origin:
+            return self.values[self.slot(origin), rows]
+        if origin not in self.overdue:
+            return None
+        late, values = self.overdue[origin]
+        places = np.minimum(late.searchsorted(rows), len(late) - 1)
+        return np.where((late[places] == rows)[:, None, None], values[places], np.nan)
+
+
+class Ledger:
+    def __init__(self, next_to_score: Ints, models: int) -> None:
+        """`next_to_score` is each meter's first hour that still needs its forecasts. Its owner keeps it up to date."""
+        self._published = _Ring(next_to_score, 1, len(QUANTILES))
+        self._medians = _Ring(next_to_score, LEARNING_EVERY_HOURS, models)
 
     def record(self, origin: int, rows: Ints, published: Floats, medians: Floats | None) -> None:
-        slot = origin % KEPT_HOURS
-        self._origins[slot] = origin
-        self._published[slot] = np.nan
-        self._published[slot, rows] = published
+        self._published.record(origin, rows, published)
         if medians is not None and is_learning_origin(origin):
-            self._medians[self._learning_slot(origin)] = np.nan
-            self._medians[self._learning_slot(origin), rows] = medians
+            self._medians.record(origin, rows, medians)
 
     def has_forecast_of(self, hour: int) -> bool:
-        return bool(((self._origins <= hour) & (self._origins > hour - LEADS)).any())
+        ring = self._published
+        return any(0 <= hour - origin < LEADS for origin in (*ring.origins.tolist(), *ring.overdue))
 
     def forecasts_of(self, hour: int, rows: Ints) -> Floats:
         """What was published for this hour at each lead, [rows, 24, 3]."""
-        leads = np.arange(LEADS)
-        slots = (hour - leads) % KEPT_HOURS
-        forecasts = self._published[slots, rows[:, None], leads]
-        forecasts[:, self._origins[slots] != hour - leads] = np.nan
+        ring, leads = self._published, np.arange(LEADS)
+        slots = ring.slot(hour - leads)
+        forecasts = ring.values[slots, rows[:, None], leads]
+        forecasts[:, ring.origins[slots] != hour - leads] = np.nan
+        for origin in ring.overdue:
+            if 0 <= hour - origin < LEADS and (late := ring.made_at(origin, rows)) is not None:
+                forecasts[:, hour - origin] = late[:, hour - origin]
         return forecasts
 
     def learning_forecast(self, origin: int, rows: Ints) -> tuple[Floats, Floats] | None:
         """What was published at a learning origin, and each model's median."""
-        if not is_learning_origin(origin) or self._origins[origin % KEPT_HOURS] != origin:
+        if (medians := self._medians.made_at(origin, rows)) is None:
             return None
-        return self._published[origin % KEPT_HOURS, rows], self._medians[self._learning_slot(origin), rows]
-
-    def _learning_slot(self, origin: int) -> int:
-        return origin // LEARNING_EVERY_HOURS % len(self._medians)
+        published = self._published.made_at(origin, rows)
+        return None if published is None else (published, medians)

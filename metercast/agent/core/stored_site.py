@@ -113,7 +113,7 @@ class StoredSite:
             return rows[rows >= 0], {name: array[rows >= 0] for name, array in saved.arrays.items()}
 
         try:
-            if learnt := learning.read_learnt(store, self.site):
+            for learnt in learning.read_learnt(store, self.site):
                 rows, arrays = matched(learnt)
                 for name in engine.state.keys() & arrays.keys():
                     engine.state[name][rows] = arrays[name]

@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from metercast.agent.config.schema import Config
 from metercast.agent.core.engine import FORECAST_FOR_HOURS
@@ -13,7 +14,7 @@ from metercast.agent.store.events import Event
 from metercast.forecasters import unusual
 from metercast.forecasters.base import MEDIAN
 from metercast.forecasters.drift import Drift
-from metercast.forecasters.history import DAY, RECENT_HOURS, WEEK, Floats, Mask, known_mean
+from metercast.forecasters.history import DAY, RECENT_HOURS, WEEK, Floats, Ints, Mask, known_mean
 from metercast.forecasters.peaks import chance_above, chance_of_passing
 
 KINDS = ("silent", "stuck", "unusual_use", "peak_limit", "daily_budget", "peak_month", "drift")  # most urgent first
@@ -47,9 +48,11 @@ class Warnings:
         """Returns the events that were raised or cleared, and puts the open ones in the snapshot."""
         self._snapshot, self._window, self._changed = snapshot, window, []
         # Meters report at different times, so each one's latest hours end at its own last known one.
-        ends = snapshot.last_known + 1
-        self._hours = ends[:, None] + np.arange(-RECENT_HOURS, 0)
-        self._kwh = window.history.load_at(np.arange(len(ends))[:, None], self._hours - window.history.first_hour)
+        starts = snapshot.last_known + 1 - RECENT_HOURS - window.history.first_hour
+        self._kwh = sliding_window_view(window.history.kwh, RECENT_HOURS, axis=1)[
+            np.arange(len(starts)), starts.clip(0)
+        ]
+        self._kwh[starts < 0] = np.nan
         for event in list(self.open.values()):
             if event.meter not in snapshot.row_of or not self._config.shard.owns(event.meter):
                 self._clear(event, "The meter is no longer in use.")
@@ -72,6 +75,9 @@ class Warnings:
         event.cleared_s, event.message = self._snapshot.issued_s, f"{event.message} {message}"
         self._changed.append(self.open.pop((event.meter, event.kind)))
 
+    def _hours(self, row: int) -> Ints:
+        return self._snapshot.last_known[row] + np.arange(1 - RECENT_HOURS, 1)
+
     def _open_of(self, kind: str) -> list[tuple[int, Event]]:
         return [(self._snapshot.row_of[meter], event) for (meter, of), event in self.open.items() if of == kind]
 
@@ -82,7 +88,7 @@ class Warnings:
         for row, event in self._open_of("silent"):
             since = event.details["_since"]
             if snapshot.last_known[row] >= since or estimated[row]:
-                if np.isfinite(self._kwh[row, self._hours[row] >= since]).all():
+                if np.isfinite(self._kwh[row, self._hours(row) >= since]).all():
                     # It filled in its silence, as a meter that reports once a day does. Wait longer next time.
                     self.patience_hours[event.meter] = min(
                         snapshot.origin - since + _SILENT_HOURS, _LONGEST_PATIENCE_HOURS
@@ -108,13 +114,13 @@ class Warnings:
 
     def _review_use(self, accepted_s: dict[str, float]) -> None:
         snapshot, history = self._snapshot, self._window.history
-        latest = self._hours[:, -unusual.HIGH_HOURS :] - (snapshot.origin - WEEK)
+        latest = snapshot.last_known[:, None] + np.arange(1 - unusual.HIGH_HOURS, 1) - (snapshot.origin - WEEK)
         day_ahead = np.take_along_axis(snapshot.day_ahead, np.maximum(latest, 0)[..., None], axis=1)
         high = unusual.well_above_forecast(
             self._kwh[:, -unusual.HIGH_HOURS :], day_ahead, known_mean(np.abs(self._kwh))
         )
         for row in np.flatnonzero(high & (latest[:, 0] >= 0)).tolist():
-            meter, since = snapshot.ids[row], int(self._hours[row, -unusual.HIGH_HOURS])
+            meter, since = snapshot.ids[row], int(self._hours(row)[-unusual.HIGH_HOURS])
             if (meter, "unusual_use") in self.open or snapshot.issued_s - accepted_s.get(
                 meter, 0
             ) < _QUIET_AFTER_ACCEPTANCE_S:
@@ -152,8 +158,8 @@ class Warnings:
 
     def _excess(self, row: int, earlier: Floats, since: int) -> Floats:
         history = self._window.history
-        chosen = self._hours[row] >= max(since, history.first_hour)
-        return self._kwh[row, chosen] - earlier[history.wall_hour[self._hours[row, chosen] - history.first_hour] % WEEK]
+        chosen = self._hours(row) >= max(since, history.first_hour)
+        return self._kwh[row, chosen] - earlier[history.wall_hour[self._hours(row)[chosen] - history.first_hour] % WEEK]
 
     def _review_peaks(self, demand_ratios: Floats) -> None:
         snapshot, window = self._snapshot, self._window

@@ -12,6 +12,7 @@ from metercast.agent.store.database import Store
 SHIPPED_VERSION = 0
 UNREADABLE = (safetensors.SafetensorError, ValueError, KeyError)
 _VERSIONS_WITH_WEIGHTS = 5
+_METERS_PER_ROW = 1000  # each row is copied several times on its way to the disk
 
 
 class MeterArrays(NamedTuple):
@@ -42,15 +43,20 @@ def _unpacked(origin: int, meters: str, arrays: bytes) -> MeterArrays:
 
 
 def write_learnt(store: Store, site: str, state: MeterArrays, forecast: MeterArrays, keep_hours: int) -> None:
-    store.sql.execute("REPLACE INTO learnt VALUES (?, ?, ?, ?)", (site, *_packed(state)))
+    store.sql.execute("DELETE FROM learnt WHERE site = ?", (site,))
+    for part in (slice(start, start + _METERS_PER_ROW) for start in range(0, len(state.meters), _METERS_PER_ROW)):
+        some = MeterArrays(
+            state.origin, state.meters[part], {name: array[part] for name, array in state.arrays.items()}
+        )
+        store.sql.execute("INSERT INTO learnt VALUES (?, ?, ?, ?)", (site, *_packed(some)))
     store.sql.execute("REPLACE INTO forecasts VALUES (?, ?, ?, ?)", (site, *_packed(forecast)))
     prune = "DELETE FROM forecasts WHERE site = ? AND origin NOT BETWEEN ? AND ?"
     store.sql.execute(prune, (site, forecast.origin - keep_hours + 1, forecast.origin))
 
 
-def read_learnt(store: Store, site: str) -> MeterArrays | None:
-    row = store.sql.execute("SELECT origin, meters, arrays FROM learnt WHERE site = ?", (site,)).fetchone()
-    return _unpacked(*row) if row else None
+def read_learnt(store: Store, site: str) -> Iterator[MeterArrays]:
+    for row in store.sql.execute("SELECT origin, meters, arrays FROM learnt WHERE site = ?", (site,)):
+        yield _unpacked(*row)
 
 
 def read_forecasts(store: Store, site: str) -> Iterator[MeterArrays]:

@@ -63,11 +63,11 @@ CREATE TABLE weather (
 -- The 24 hours of weather that the service had at each origin, as float32.
 CREATE TABLE outlooks (site TEXT NOT NULL, origin INTEGER NOT NULL, weather BLOB NOT NULL, PRIMARY KEY (site, origin));
 
--- Both hold arrays with a row for each of the meter ids, as safetensors.
+-- Both hold arrays with a row for each of the meter ids, as safetensors. A large site has several rows in learnt.
 CREATE TABLE forecasts (
     site TEXT NOT NULL, origin INTEGER NOT NULL, meters TEXT NOT NULL, arrays BLOB NOT NULL, PRIMARY KEY (site, origin)
 );
-CREATE TABLE learnt (site TEXT PRIMARY KEY, origin INTEGER NOT NULL, meters TEXT NOT NULL, arrays BLOB NOT NULL);
+CREATE TABLE learnt (site TEXT NOT NULL, origin INTEGER NOT NULL, meters TEXT NOT NULL, arrays BLOB NOT NULL);
 
 CREATE TABLE models (
     site TEXT NOT NULL,

@@ -61,9 +61,7 @@ class _Families:
 
 
 def render_meter_metrics(snapshots: list[Snapshot], config: Config) -> bytes:
-    gauges = {
-        name: GaugeMetricFamily(f"metercast_{name}", text, labels=labels) for name, (text, *labels) in _GAUGES.items()
-    }
+    samples: dict[str, list[tuple[list[str], float]]] = {name: [] for name in _GAUGES}
     forecast = sorted(snapshot.ids[row] for snapshot in snapshots for row in snapshot.degraded)
     with_curves = {
         *forecast[: config.http.max_curves],
@@ -72,8 +70,17 @@ def render_meter_metrics(snapshots: list[Snapshot], config: Config) -> bytes:
     for snapshot in snapshots:
         for name, labels, value in (*_of_site(snapshot), *_of_meters(snapshot, config, with_curves)):
             if not math.isnan(value):
-                gauges[name].add_metric(labels, value)
-    return generate_latest(_Families(gauges.values()))
+                samples[name].append((labels, value))
+    return b"".join(_render_gauge(name, samples.pop(name)) for name in _GAUGES)
+
+
+def _render_gauge(name: str, samples: list[tuple[list[str], float]]) -> bytes:
+    """One at a time, as the library's samples are large."""
+    text, *label_names = _GAUGES[name]
+    gauge = GaugeMetricFamily(f"metercast_{name}", text, labels=label_names)
+    for labels, value in samples:
+        gauge.add_metric(labels, value)
+    return generate_latest(_Families([gauge]))
 
 
 Sample = tuple[str, list[str], float]
