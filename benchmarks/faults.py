@@ -2,11 +2,13 @@
 
 import argparse
 import json
+import queue
 import resource
 import signal
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from datetime import UTC, datetime
 
 import numpy as np
@@ -19,25 +21,25 @@ from tests.support.project import COUNTER_RULE
 from tests.support.servers import ROOT, Mosquitto, wait_until
 
 RESIDENT = "metercast_process_resident_memory_bytes"
-WATCHED = "metercast/m0/forecast"
+WATCHED = "metercast/m99/forecast"  # the last to be published
 MEMORY_CAP = 2 << 30
 
 
-def kills(arguments):
+def kills():
     with scratch() as project, Mosquitto(project.folder) as broker:
         tally = crash_repeatedly(project, broker, kills=100, seed=1)
     print(dict(tally))
     assert not tally["hours wrong or missing"] + tally["imports half done"]
 
 
-def fuzz(arguments):
+def fuzz():
     print(
         f"{generated.try_payloads(2600):,} payloads, each on {len(generated.TOPICS)} topics, and "
         f"{generated.try_configs(20_000):,} configs"
     )
 
 
-def year(arguments, meters=200, hours=8760):
+def year(meters=200, hours=8760):
     """A reading of each meter each hour, weekly retraining, and a subscriber that notes every origin."""
     start = int(datetime(2026, 1, 5, tzinfo=UTC).timestamp() // 3600)
     with scratch() as project, Mosquitto(project.folder) as broker:
@@ -45,57 +47,52 @@ def year(arguments, meters=200, hours=8760):
         kwh = Campus(project.config.site.time, start - 840, 840 + hours + 1, (BUILDINGS * meters)[:meters]).kwh
         project.write_hours(start - 840, {f"m{meter}": kwh[meter, :840] for meter in range(meters)})
         counters = np.cumsum(kwh[:, 839:], axis=1)
-        peer, real_start_s, resident = broker.client(WATCHED), time.time() + 10, {}
-        command = [
-            sys.executable,
-            "-m",
-            "tests.support.fast_agent",
-            project.path,
-            str(3600 * start),
-            str(real_start_s),
-            str(3600 / arguments.hour_s),
-        ]
-        with (project.folder / "log").open("w") as log, subprocess.Popen(command, cwd=ROOT, stderr=log) as agent:
-            try:
-                for hour in range(hours + 1):
-                    time.sleep(max(real_start_s + (hour - 0.05) * arguments.hour_s - time.time(), 0))
-                    for meter, value in enumerate(counters[:, hour].tolist()):
-                        peer.client.publish(
-                            f"campus/m{meter}/energy", f'{{"t": {3600 * (start + hour)}, "kwh": {value}}}', qos=1
-                        )
-                    if hour % 73 == 0 and hour:
-                        resident[hour // 730] = [*resident.get(hour // 730, []), project.metrics()[RESIDENT]]
-                    if hour % 730 == 0 and hour:
-                        megabytes, forecasts = np.median(resident[hour // 730 - 1]) / 1e6, len(peer.messages[WATCHED])
-                        print(f"hour {hour}: {megabytes:.0f} MB, {forecasts} forecasts", flush=True)
-                time.sleep(2)
-            finally:
-                agent.terminate()
-        origins = {
-            datetime.fromisoformat(json.loads(message.payload)["origin"]).timestamp() // 3600
-            for message in peer.messages[WATCHED]
-        }
-        missed, growth = (
-            set(range(start, start + hours)) - origins,
-            np.median(resident[11]) / np.median(resident[2]) - 1,
-        )
+        peer, resident, missed = broker.client(WATCHED), defaultdict(list), []
+        origins = queue.SimpleQueue()
+        peer.client.on_message = lambda client, _, message: origins.put(json.loads(message.payload)["origin"])
+        command = [sys.executable, "-m", "benchmarks.stepped_agent", project.path, str(3600 * start - 1800)]
+        with (
+            (project.folder / "log").open("w") as log,
+            subprocess.Popen(
+                command, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, text=True
+            ) as agent,
+        ):
+
+            def step(messages, time_s):
+                print(messages, time_s, file=agent.stdin, flush=True)
+                assert agent.stdout.readline(), "the agent has ended"
+
+            origins.get(timeout=120)
+            for hour in range(hours + 1):
+                time_s = 3600 * (start + hour)
+                step(0, time_s + 10)
+                for meter, value in enumerate(counters[:, hour].tolist()):
+                    peer.client.publish(f"campus/m{meter}/energy", f'{{"t": {time_s}, "kwh": {value}}}', qos=1)
+                step(meters * (hour + 1), time_s + 121)
+                try:
+                    while datetime.fromisoformat(origins.get(timeout=60)).timestamp() != time_s:
+                        pass
+                except queue.Empty:
+                    missed.append(hour)
+                if hour % 73 == 0:
+                    resident[hour // 730].append(project.metrics()[RESIDENT])
+                if hour % 730 == 729:
+                    print(f"month {hour // 730 + 1}: {np.median(resident[hour // 730]) / 1e6:.0f} MB", flush=True)
+        growth = np.median(resident[11]) / np.median(resident[2]) - 1
         stored = project.hours()["m0"]
         size = sum(file.stat().st_size for file in (project.folder / "state").iterdir())
         print(
             f"{len(missed)} cycles missed; memory grew {growth:.1%} from the third month to the twelfth; the store "
             f"has {size / meters / 1e6:.2f} MB a meter"
         )
-        print(
-            f"{(project.folder / 'log').read_text().count(': retraining')} retrainings; missed hours: "
-            f"{sorted(hour - start for hour in missed)[:20]}"
-        )
+        print(f"{(project.folder / 'log').read_text().count(': retraining')} retrainings; missed hours: {missed[:20]}")
         np.testing.assert_allclose(
             [stored[start + hour] for hour in range(hours)], kwh[0, 840 : 840 + hours], rtol=1e-5
         )
         assert not missed and growth < 0.05
 
 
-def flood(arguments, seconds=60, meters=100):
+def flood(seconds=60, meters=100):
     """No publisher here can send ten times what the agent takes, so the agent is stopped for most of each second.
 
     The cap is on its data segment, which is its heap: a cap on address space would count torch's mapped libraries.
@@ -129,9 +126,7 @@ def main():
     parts = {part.__name__: part for part in (kills, fuzz, year, flood)}
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("part", choices=parts)
-    options.add_argument("--hour-s", type=float, default=0.35, help="real seconds for each hour of the year")
-    arguments = options.parse_args()
-    parts[arguments.part](arguments)
+    parts[options.parse_args().part]()
 
 
 if __name__ == "__main__":

@@ -1,0 +1,32 @@
+"""The service on a clock that skips idle time: stepped_agent CONFIG START_S.
+
+Each line of input is a count and a time. Once that many messages are in, the process's clock moves to that time, and a
+line answers. The scheduler runs as it does in service, so a year takes only as long as its work, on any machine.
+"""
+
+import sys
+import threading
+import time
+from pathlib import Path
+
+import time_machine
+
+from metercast.agent.clock import Clock, ClockWatch
+from metercast.agent.config.load import load_config
+from metercast.agent.core.service import Service
+from metercast.agent.logs import start_logging
+
+if __name__ == "__main__":
+    start_logging()
+    ClockWatch.jump = lambda _: None  # or each step would itself set off a cycle
+    with time_machine.travel(float(sys.argv[2])) as clock:
+        service = Service(load_config(Path(sys.argv[1])), Clock())
+        threading.Thread(target=service.run).start()
+        for line in sys.stdin:
+            messages, time_s = map(int, line.split())
+            while service.status.ingest.messages < messages:
+                time.sleep(0.001)
+            clock.move_to(time_s)
+            service._scheduler.wakeup()
+            print(flush=True)
+        service.stop()
