@@ -8,6 +8,7 @@ import pandas as pd
 
 from benchmarks.shared import parser, plain_backtest, print_markdown, scores, sites, with_actuals
 from metercast.agent.backtest.boards import forecast_table
+from metercast.agent.calendars.day_types import Calendar
 
 
 def forecasts(record, start, stop):
@@ -25,19 +26,22 @@ def main():
             f"the week from {site_time.local(hour):%d %B %Y}": (record, hour, hour + 168) for hour in changes.tolist()
         }
         closures = [(date(end - 1, 12, 24), date(end, 1, 1)) for end in (year - 1, year, year + 1)]
-        closed = replace(
-            record, roster=replace(record.roster, calendars=[record.roster.calendars[0]._replace(closures=closures)])
-        )
+        plain = record.roster.calendars[0]
+        calendars = {
+            "": plain,
+            ", with a closure": plain._replace(closures=closures),
+            ", with no country": Calendar(),
+            ", with no country but a closure": Calendar(closures=closures),
+        }
         for first, last in closures[1:]:
             start, stop = (
                 site_time.hour_of(datetime.combine(day, time(), site_time.zone).timestamp())
                 for day in (first, last + timedelta(days=2))
             )
             stop = min(stop, record.stop_hour - 24)
-            periods |= {
-                f"from {first:%d %B %Y}": (record, start, stop),
-                f"from {first:%d %B %Y}, with a closure": (closed, start, stop),
-            }
+            for name, calendar in calendars.items():
+                variant = replace(record, roster=replace(record.roster, calendars=[calendar]))
+                periods[f"from {first:%d %B %Y}{name}"] = (variant, start, stop)
         table = {
             name: scores(with_actuals(folder, forecasts(*period)), "seasonal").loc["blend", ["mae_ratio", "cover80"]]
             for name, period in periods.items()

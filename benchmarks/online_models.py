@@ -67,7 +67,11 @@ def main():
         }
         found = {name: measure(model, history) for name, model in models.items()}
         table = {
-            name: {"MAE / seasonal's": np.exp(np.log(mae / found["seasonal"][0]).mean()), "µs a meter an hour": cost}
+            name: {
+                "MAE / seasonal's, median": np.nanmedian(mae / found["seasonal"][0]),
+                "meters diverged": int((~(mae < 10 * found["seasonal"][0])).sum()),
+                "µs a meter an hour": cost,
+            }
             for name, (mae, cost) in found.items()
         }
         print_markdown(pd.DataFrame.from_dict(table, orient="index").rename_axis(folder.name), digits=2)

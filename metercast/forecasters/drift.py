@@ -61,7 +61,7 @@ class DriftWatch:
     """Watches the day-ahead error for steps, and the load's level for a climb that the forecast keeps up with."""
 
     def __init__(self, meters: int) -> None:
-        self._errors = _Detectors(meters, allowance=0.08, threshold=1.1, hours_kept=2 * DAY)
+        self._errors = _Detectors(meters, allowance=0.08, threshold=1.03, hours_kept=2 * DAY)
         self._level = _Detectors(meters, allowance=0.125, threshold=5.0, hours_kept=WEEK)
         self.state: dict[str, np.ndarray] = {
             "drift_error_signal": self._errors.signal,
