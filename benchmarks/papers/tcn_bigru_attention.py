@@ -17,7 +17,7 @@ from metercast.forecasters.network.tcn_bigru_attention import CausalBlock
 from metercast.forecasters.network.weights import shipped_network
 from metercast.forecasters.network.windows import WindowCutter
 
-WIDTH, STEPS, LEARNING_RATE, SEEDS = 24, 360, 1e-2, (0, 1)
+WIDTH, STEPS, LEARNING_RATE, SEEDS = 24, 300, 1e-2, (0, 1)
 FULL = "TCN-BiGRU-Attention"
 
 
@@ -71,6 +71,7 @@ def pretrained(history, building):
 
 
 def main():
+    torch.set_flush_denormal(True)
     for folder, record in sites(parser(__doc__).parse_args()):
         offices = {name: one.without("vacation") for name, one in buildings(folder, record, "office", 3).items()}
         errors, history = defaultdict(lambda: defaultdict(list)), record.history_before(record.stop_hour)
@@ -81,17 +82,15 @@ def main():
             for seed in SEEDS:
                 forest = RandomForestRegressor(40, max_features=0.03, min_samples_leaf=3, random_state=seed)
                 errors["random forest"][name].append(classical(forest, office))
+                networks = {}
                 for model, make in NETWORKS.items():
-                    network, _ = train(make, office, seed, STEPS, LEARNING_RATE)
-                    errors[model][name].append(mae(network, office, office.test))
-                    for other in offices.keys() - {name} if model == FULL else ():
-                        errors["trained on another office"][other].append(
-                            mae(network, offices[other], offices[other].test)
-                        )
+                    networks[model], _ = train(make, office, seed, STEPS, LEARNING_RATE)
+                    errors[model][name].append(mae(networks[model], office, office.test))
                 for removed in ("temperature", "wind", "load"):
-                    blind = office.without(removed)
-                    errors[f"without {removed}"][name].append(
-                        mae(train(Published, blind, seed, STEPS, LEARNING_RATE)[0], blind, blind.test)
+                    errors[f"{removed} hidden"][name].append(mae(networks[FULL], office.without(removed), office.test))
+                for other in sorted(offices.keys() - {name}):
+                    errors["trained on another office"][other].append(
+                        mae(networks[FULL], offices[other], offices[other].test)
                     )
             errors["metercast's pretrained form"][name] = [pretrained(history, office)]
         table = {

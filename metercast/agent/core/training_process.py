@@ -20,9 +20,10 @@ log = logging.getLogger(__name__)
 _LONGEST_RUN_S = 6 * 3600
 
 
-def _retrain_in_child(config: Config, site: str, now_s: float, only_daily: bool) -> None:
+def _retrain_in_child(config: Config, site: str, now_s: float, only_daily: bool, log_level: int) -> None:
     os.nice(10)
     start_logging()
+    log.setLevel(log_level)
     try:
         with Store(config.store.path) as store:
             log.info("Site %s: %s", site, retrain(store, config, site, now_s, only_daily=only_daily))
@@ -41,7 +42,7 @@ class TrainingProcess:
 
     def start(self, site: str, now_s: float, *, only_daily: bool) -> None:
         process = multiprocessing.get_context("spawn").Process(
-            target=_retrain_in_child, args=(self._config, site, now_s, only_daily), daemon=True
+            target=_retrain_in_child, args=(self._config, site, now_s, only_daily, log.getEffectiveLevel()), daemon=True
         )
         process.start()
         self.process, self._started_s = process, time.monotonic()

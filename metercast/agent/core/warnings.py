@@ -192,7 +192,7 @@ class Warnings:
                 hour = snapshot.origin + int(lead[row])
                 basis = "hourly mean" if np.isnan(demand_ratios[row]) else f"{self._demand_interval[:-1]}-minute demand"
                 message = (
-                    f"There is a {min(chance[row], 0.99):.0%} chance that the {basis} passes {what}, "
+                    f"The chance is {min(chance[row], 0.99):.0%} that the {basis} passes {what}, "
                     f"{level_kw[row]:,.1f} kW, within 24 hours, most likely at {snapshot.time.in_words(hour)}."
                 )
                 details = {
@@ -222,7 +222,7 @@ class Warnings:
         for row, (chance, kwh, budget_kwh) in chances.items():
             if chance >= RAISE_AT_CHANCE:
                 message = (
-                    f"There is a {min(chance, 0.99):.0%} chance that today's use passes its budget of "
+                    f"The chance is {min(chance, 0.99):.0%} that today's use passes its budget of "
                     f"{budget_kwh:,.6g} kWh. It is heading for {kwh:,.0f} kWh."
                 )
                 details = {"chance": round(chance, 2), "budget_kwh": budget_kwh, "expected_kwh": round(kwh, 3)}

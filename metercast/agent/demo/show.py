@@ -91,7 +91,7 @@ def run_demo(
             service.stop()
             agent.join()
             with Store(config.store.path) as store:
-                write_report(store, config, None, min(clock.now(), end_s), report)
+                write_report(store, config, None, min(clock.now(), end_s), report, simulated=True)
             console.print(Text(f"The report is in {report}."))
 
 

@@ -24,16 +24,18 @@ _DRAWN_DAYS = 365
 _DRIVERS_NAMED = 3
 
 
-def write_report(store: Store, config: Config, meter: str | None, now_s: float, out: Path) -> None:
+def write_report(
+    store: Store, config: Config, meter: str | None, now_s: float, out: Path, *, simulated: bool = False
+) -> None:
     use_threads(config.training.threads)
     names = [Catalogue(store, config).site_of(meter)] if meter else list(config.all_sites)
     sites = [findings for site in names if (findings := find(store, config, site, meter, now_s))]
     if not sites:
         raise UserError("There is nothing to report: no meter in use has a known hour. Import some history first.")
-    out.write_text(_render(config, sites, meter), "utf-8")
+    out.write_text(_render(config, sites, meter, simulated), "utf-8")
 
 
-def _render(config: Config, sites: list[Findings], meter: str | None) -> str:
+def _render(config: Config, sites: list[Findings], meter: str | None, simulated: bool) -> str:
     web = files("metercast.agent.web") / "static"
     scripts = [files("plotly") / "package_data/plotly.min.js", web / "charts.js", web / "report.js"]
     return (
@@ -42,6 +44,7 @@ def _render(config: Config, sites: list[Findings], meter: str | None) -> str:
         .render(
             title=(config.settings_of(meter).name or meter) if meter else "All meters",
             sites=[_site(config, findings) for findings in sites],
+            simulated=simulated,
             names_sites=bool(config.sites),
             tested_days=TESTED_DAYS,
             bar=ACCEPTABLE_CV_RMSE,
@@ -81,10 +84,10 @@ def _site(config: Config, found: Findings) -> dict[str, Any]:
             for name, rows in groups
         ],
         "charts": {
-            "leads": {
-                model: series(np.array([typical(by_lead.cv_rmse[n, :, lead]) for lead in range(LEADS)]))
+            "leads": [
+                (model, series(np.array([typical(by_lead.cv_rmse[n, :, lead]) for lead in range(LEADS)])))
                 for n, model in scored
-            },
+            ],
             "clusters": [
                 {"name": name, "meters": [roster.ids[row] for row in rows]}
                 | {key: series(getattr(clusters, key)[rows]) for key in ("apf", "mape", "expected_mape")}
@@ -101,6 +104,7 @@ def _meter(config: Config, found: Findings, row: int) -> dict[str, Any]:
     meter, outputs = found.roster.ids[row], found.fit.ucm_mlp.outputs
     clusters = {name: float(part[row]) for name, part in found.fit.clusters._asdict().items()}
     strength = np.nan_to_num(np.abs(outputs.correlation[row]))
+    strength[INPUTS.index("weekly component")] = 0  # it correlates only by standing in for the weekday
     kwh, expected, signs = (part[row].tolist() for part in found.verdicts)
     return clusters | {
         "name": config.settings_of(meter).name or meter,

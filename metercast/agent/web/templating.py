@@ -34,7 +34,7 @@ def _number(value: float) -> str:
 
 
 def _percent(value: float, digits: int = 0) -> str:
-    return f"{value:.{digits}%}" if math.isfinite(value) else _NOTHING
+    return f"{value:z.{digits}%}" if math.isfinite(value) else _NOTHING
 
 
 def _weekday(iso_date: str) -> str:

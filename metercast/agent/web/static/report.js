@@ -7,7 +7,7 @@ const percent = { tickformat: ".1~%", hoverformat: ".1%" };
 const drawers = {
   leads(id, { leads }) {
     const hours = Array.from({ length: 24 }, (_, index) => index + 1);
-    const traces = Object.entries(leads).map(([model, errors], n) => line(model, hours, errors, { color: PALETTE[n], width: n ? 1.3 : 3 }));
+    const traces = leads.map(([model, errors], n) => line(model, hours, errors, { color: PALETTE[n], width: n ? 1.3 : 3 }));
     plot(id, traces, { legend: legendAbove, xaxis: { tickvals: [1, 6, 12, 18, 24], title: { text: "Hours ahead" } }, yaxis: percent });
   },
   clusters(id, { clusters }) {
