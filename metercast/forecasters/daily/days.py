@@ -74,7 +74,7 @@ def days_of(history: History, rows: Ints, origin: int, past_days: int = RECENT_D
         today=today,
         kwh=totals,
         so_far_kwh=np.where(np.isnan(measured_today), kwh[:, midnight:], measured_today).sum(axis=1),
-        weather=degree_hours / np.where(known_hours >= DAY - _MOST_MISSING_HOURS, known_hours, np.float32("nan")),
+        weather=np.where(known_hours >= DAY - _MOST_MISSING_HOURS, degree_hours / known_hours.clip(1), np.nan),
         flags=history.day_flags[:, inside[starts[:-1]]],
         calendar=history.calendar[rows],
         kind=history.kind[rows],

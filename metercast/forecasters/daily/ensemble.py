@@ -16,7 +16,7 @@ from metercast.forecasters.intervals import Intervals
 
 DAILY_MODELS = ("hourly", "ucm-mlp", "arma-lr")
 
-_SKEW_SHARE = 0.33  # near Swanson's 0.3, for a mean from three quantiles
+_SKEW_SHARE = 0.33  # of p10 and of p90 in a mean; near the 0.3 of Swanson's rule
 _FIRST_WEIGHTS = np.array([[0.0, 0.0], *[[0.55, 0.0]] * (OUTLOOK_DAYS - 1)], np.float32)  # of the last two models
 _SPREAD_BY_DAY = np.array([0.55, 1.05, 1.15, 1.25, 1.3, 1.35, 1.4], np.float32)
 _DAY_MEMORY = 0.6
@@ -124,8 +124,7 @@ class DailyEnsemble:
 
 def expected_hours(hourly: Floats) -> Floats:
     """Means from quantiles. Medians alone would sum too low on a load that is often off."""
-    median: Floats = hourly[..., MEDIAN]
-    return median + np.float32(_SKEW_SHARE) * (hourly[..., P90] + hourly[..., P10] - 2 * median)
+    return hourly @ np.array([_SKEW_SHARE, 1 - 2 * _SKEW_SHARE, _SKEW_SHARE], np.float32)
 
 
 def _from_hours(days: Days, hourly: Floats) -> tuple[Floats, Floats]:
