@@ -111,7 +111,7 @@ def flood(seconds=60, meters=100):
                 peer.publish("sync", "")  # or the client's own queue would grow instead
             sent += 60 * meters
             agent.send_signal(signal.SIGCONT)
-            time.sleep(0.02)
+            time.sleep(0.003)
         taken, ended_s = project.metrics()["metercast_messages_total"], time.monotonic()
         wait_until(lambda: time.sleep(0.5) or project.metrics()["metercast_messages_total"] >= sent, 900)
         print(

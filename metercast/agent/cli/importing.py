@@ -1,5 +1,6 @@
 """The import command."""
 
+import sys
 import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -167,6 +168,13 @@ def _summarise(imported: "Imported", changed: dict[str, int], config: "Config", 
     if rows:
         print_table(["meter", "from", "to", "step", "hours", "gaps", "total kWh", "changed"], rows[:_METERS_SHOWN])
         print(f"{len(rows):,} meters, {known_hours:,} known hours; {sum(changed.values()):,} stored hours changed.")
+    first_spelling: dict[str, str] = {}
+    for meter, *_ in imported.meters:
+        if (other := first_spelling.setdefault(meter.casefold().strip(" .,;:"), meter)) != meter:
+            print(
+                f"{other!r} and {meter!r} are two meters. If they are one, use --map or `metercast meter merge`.",
+                file=sys.stderr,
+            )
     if future_hours:
         print(f"{future_hours:,} of the hours lie in the future. Check --timezone, --stamp and --date-order.")
     if imported.weather:

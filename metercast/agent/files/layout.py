@@ -68,9 +68,11 @@ def find_layout(head: list[list[str]], options: TableOptions) -> Layout:
         )
 
     where = [(column(name), _pattern(pattern)) for name, pattern in map(_condition, options.where)]
-    is_export = sorted(filter(None, names)) == sorted(_EXPORT_HEADER)
-    if is_export and not (options.time or options.value or options.meter_column):
-        return Layout(header, first_data_row, [column("time")], [column("kwh")], column("meter"), where, is_export=True)
+    if set(_EXPORT_HEADER) <= set(names) and not (options.time or options.value or options.meter_column):
+        exact = len(list(filter(None, names))) == len(_EXPORT_HEADER)  # or it may come from elsewhere, and be a counter
+        return Layout(
+            header, first_data_row, [column("time")], [column("kwh")], column("meter"), where, is_export=exact
+        )
 
     rows = head[first_data_row:]
     time = [column(name) for name in options.time] or _default_time_columns(rows)

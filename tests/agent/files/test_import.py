@@ -238,3 +238,12 @@ def test_a_data_set_folder(project):
     project.run("import", ".")
     assert list(project.hours()["a"].values()) == [1, 3]
     assert pd.read_fwf(io.StringIO(project.run("meter", "list")))["kind"].tolist() == ["gas"]
+
+
+def test_remarks_beside_an_export_are_ignored_and_ids_spelt_nearly_alike_are_named(project):
+    (project.folder / "a.csv").write_text(
+        "meter,time,kwh,Remarks\nlab,2026-06-08T00:00Z,1,ok\nlab,2026-06-08T01:00Z,2,\nLab.,2026-06-08T00:00Z,3,ok\nLab.,2026-06-08T01:00Z,4,ok\n"
+    )
+    assert "--reading" in project.refused("import", "a.csv")
+    assert "are two meters" in project.attempt("import", "a.csv", "--reading", "interval", "--unit", "kWh").err
+    assert {meter: list(hours.values()) for meter, hours in project.hours().items()} == {"lab": [1, 2], "Lab.": [3, 4]}
