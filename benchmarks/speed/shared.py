@@ -22,7 +22,7 @@ def scratch():
 
 
 def timed(folder, *command):
-    """Wall seconds and peak resident MB."""
+    """Wall seconds and peak resident MB. Linux never reports less than this process's own memory."""
     began_s = time.monotonic()
     process = subprocess.Popen(
         [sys.executable, *command], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
