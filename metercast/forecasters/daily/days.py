@@ -1,7 +1,6 @@
 """What the daily models may know: a site's history as local days."""
 
 from dataclasses import dataclass
-from typing import Protocol
 
 import numpy as np
 
@@ -32,14 +31,6 @@ class Days:
     @property
     def numbers(self) -> Ints:
         return self.today + np.arange(-self.kwh.shape[1], OUTLOOK_DAYS)
-
-
-class DailyForecaster(Protocol):
-    """Has no state but its last fit. `days` holds the meters `rows`."""
-
-    def forecast(self, days: Days, rows: Ints) -> Floats:
-        """kWh [rows, OUTLOOK_DAYS], or NaN for "no forecast"."""
-        ...
 
 
 def days_of(history: History, rows: Ints, origin: int, past_days: int = RECENT_DAYS) -> Days:
