@@ -5,6 +5,8 @@ from torch import Tensor, inf, nan
 
 from metercast.forecasters.history import Floats
 
+CLEANED_TOGETHER_DAYS = 30  # of a long span, which may hold many faults
+
 _SPIKE_RANGES = 2.0
 _LONGEST_SPIKE_HOURS = 3
 _USUAL_REPEAT_SHARE = 0.2

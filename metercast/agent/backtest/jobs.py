@@ -27,7 +27,7 @@ Submit = Callable[["Job"], "Future[Outcome]"]
 
 
 class Outcome(NamedTuple):
-    sums: Sums  # [models, its meters, leads, terms]
+    sums: Sums  # [models, its meters, leads, terms], or empty for daily totals
     table: pd.DataFrame | None
 
 
@@ -57,7 +57,7 @@ class Job:
     def run(self, progress: Progress) -> Outcome:
         use_threads(self.threads)
         record = self.backtest.record
-        board, own_rows = Scoreboard(record), record.roster.own_rows
+        own_rows = record.roster.own_rows
 
         def counted(origins: Iterator[Any]) -> Iterator[Any]:
             for done, found in enumerate(origins, 1):
@@ -67,10 +67,10 @@ class Job:
 
         if self.rows_at is None:
             days = [found for found in counted(self.backtest.run_daily(self.start, self.stop)) if found]
-            return Outcome(board.sums[:, :0], daily_table(record, days) if days else None)
-        batches = []
+            return Outcome(np.empty(0), daily_table(record, days) if days else None)
+        board, batches = Scoreboard(record), []
         for _, forecasts in counted(self.backtest.run(self.start, self.stop, self.rows_at.get)):
-            if forecasts and len(forecasts.rows):
+            if forecasts:
                 board.add(forecasts)
                 batches += [forecasts] if self.keeps_forecasts else []
         return Outcome(board.sums[:, own_rows], forecast_table(record, batches) if batches else None)

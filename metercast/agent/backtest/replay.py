@@ -54,7 +54,8 @@ class Backtest:
 
             rows = wanted(origin)
             forecasts, drifts = engine.tick(_NOBODY if rows is None else rows)
-            yield engine, forecasts.where(np.isin(forecasts.rows, rows)) if forecasts and rows is not None else None
+            chosen = forecasts.where(np.isin(forecasts.rows, rows)) if forecasts and rows is not None else None
+            yield engine, chosen if chosen and len(chosen.rows) else None
 
             drifting_share = float(engine.ensemble.drift.drifting.mean()) if drifts else 0.0
             if self.schedule and self.schedule.is_due(trained_s, time.start_s(origin), drifting_share):
@@ -70,7 +71,7 @@ class Backtest:
         midnights = dict.fromkeys((start + np.flatnonzero(np.diff(days) > 0)).tolist(), roster.own_rows)
         for engine, forecasts in self.run(start, stop, midnights.get):
             origin = engine.window.origin
-            if not forecasts or not len(forecasts.rows):
+            if not forecasts:
                 yield None
                 continue
             if fitted is None or origin - fitted >= WEEK - 1:

@@ -46,13 +46,10 @@ class Publisher:
     def publish_daily(self, snapshot: Snapshot, same_hours: Snapshot) -> None:
         """Only the daily totals, if the broker already has the hourly forecasts."""
         with self._lock:
-            connection, messages = (
-                self._session.connections,
-                (daily_message(self._config, snapshot, row) for row in snapshot.degraded),
-            )
-            if self._delivered.get(snapshot.site) == (connection, same_hours.issued_s) and self._session.publish_all(
-                messages
-            ):
+            connection = self._session.connections
+            has_hours = self._delivered.get(snapshot.site) == (connection, same_hours.issued_s)
+            messages = (daily_message(self._config, snapshot, row) for row in snapshot.degraded)
+            if has_hours and self._session.publish_all(messages):
                 self._delivered[snapshot.site] = connection, snapshot.issued_s
 
     def announce(self, events: list[Event], snapshot: Snapshot) -> None:

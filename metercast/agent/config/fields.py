@@ -110,7 +110,7 @@ class Shard(NamedTuple):
 
     def owns(self, meter: str) -> bool:
         """By a hash that no release, machine or restart changes."""
-        return int.from_bytes(hashlib.sha256(meter.encode()).digest()[:8]) % self.of == self.number - 1
+        return self.of == 1 or int.from_bytes(hashlib.sha256(meter.encode()).digest()[:8]) % self.of == self.number - 1
 
 
 def _shard(text: Any) -> Shard:

@@ -15,7 +15,6 @@ from metercast.agent.store import events
 from metercast.agent.store.database import STORE_ERRORS, Store, describe_failure
 from metercast.agent.store.events import Event
 from metercast.forecasters.base import NETWORK
-from metercast.forecasters.drift import Drift
 
 
 class SiteCycle:
@@ -26,13 +25,12 @@ class SiteCycle:
         self._config, self._site, self._faults = config, site, faults
         self._warnings: Warnings | None = None
         self._unsaved: list[Event] = []
-        self._unreported: list[Drift] = []
 
     def warm_up(self, store: Store, now_s: float) -> None:
         """At the start: read the window and replay its last 15 days, which no later cycle has to do."""
         with suppress(*STORE_ERRORS):  # the cycle that follows reports them
             settle(store, self._config, now_s)
-            self._unreported += self.stored.sync(store, self.stored.time.hour_of(now_s)).catch_up()
+            self.stored.sync(store, self.stored.time.hour_of(now_s)).catch_up()
 
     def run(self, store: Store, now_s: float) -> tuple[Snapshot, list[Event]] | None:
         """The forecasts, and the events raised or cleared. None only if the store has never been readable."""
@@ -40,9 +38,7 @@ class SiteCycle:
         with self._carrying_on(store):
             settle(store, self._config, now_s)
         with self._carrying_on(store):
-            before = self.stored.engine and self.stored.engine.roster
-            if self.stored.sync(store, origin).roster is not before:
-                self._unreported = []  # their rows are another engine's
+            self.stored.sync(store, origin)
             accepted_s = events.read_acceptances(store)
             self._warnings = self._warnings or self._stored_warnings(store)
         engine = self.stored.engine
@@ -50,7 +46,6 @@ class SiteCycle:
             return None
         engine.window.advance(origin)
         forecasts, drifts = engine.tick()
-        drifts, self._unreported = self._unreported + drifts, []
         drifting = engine.ensemble.drift.drifting
         self.newly_drifting_share = float(np.mean(drifting)) if drifts else 0.0
         snapshot = take_snapshot(engine, forecasts, now_s)

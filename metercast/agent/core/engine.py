@@ -30,10 +30,12 @@ class Engine:
         self.ensemble = Ensemble(len(roster.ids), networks, roster.own_rows)
         self.daily = DailyEnsemble(len(roster.ids))
         self.state = self.ensemble.state | self.daily.state  # what outlives a restart
+        self._drifts: list[Drift] = []
 
-    def catch_up(self) -> list[Drift]:
+    def catch_up(self) -> None:
+        """The drifts that it finds are given by the next tick."""
         self.window.close()
-        return self.ensemble.catch_up(self.window.history, self.window.origin, self.window.estimated_from)
+        self._drifts += self.ensemble.catch_up(self.window.history, self.window.origin, self.window.estimated_from)
 
     def tick(self, wanted: Ints | None = None) -> Tick:
         """Learn what is new in the window, and forecast from its origin. Repeating it changes nothing.
@@ -41,7 +43,8 @@ class Engine:
         With `wanted`, other meters are forecast only where later forecasts depend on it.
         """
         window, ensemble, rows = self.window, self.ensemble, self.roster.own_rows
-        drifts = self.catch_up()
+        self.catch_up()
+        drifts, self._drifts = self._drifts, []
         rows = rows[window.last_known[rows] >= window.origin - FORECAST_FOR_HOURS]
         everyone = wanted is None or is_learning_origin(window.origin)
         if wanted is not None and not everyone:

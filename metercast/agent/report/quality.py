@@ -5,10 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from metercast.agent.readings.hours import Hours
-from metercast.forecasters.cleaning import hide_faults
+from metercast.forecasters.cleaning import CLEANED_TOGETHER_DAYS, hide_faults
 from metercast.forecasters.history import DAY
-
-_CLEANED_TOGETHER_DAYS = 30
 
 
 class Quality(NamedTuple):
@@ -25,8 +23,8 @@ def quality_of(hours: Hours, stop: int) -> Quality:
     known = np.flatnonzero(np.isfinite(kwh))
     if not len(known):
         return Quality(0, 0.0, 0, 0, np.nan, 0)
-    cleaned = np.pad(kwh, (-len(kwh) % (_CLEANED_TOGETHER_DAYS * DAY), 0), constant_values=np.nan)
-    hide_faults(cleaned.reshape(-1, _CLEANED_TOGETHER_DAYS, DAY))
+    cleaned = np.pad(kwh, (-len(kwh) % (CLEANED_TOGETHER_DAYS * DAY), 0), constant_values=np.nan)
+    hide_faults(cleaned.reshape(-1, CLEANED_TOGETHER_DAYS, DAY))
     return Quality(
         hours=len(kwh),
         known_share=len(known) / len(kwh),

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from metercast.forecasters.cleaning import hide_faults
+from metercast.forecasters.cleaning import CLEANED_TOGETHER_DAYS, hide_faults
 from metercast.forecasters.history import DAY, Flags, Floats, History, Ints
 from metercast.forecasters.seasonal import fill_gaps
 
@@ -12,7 +12,6 @@ OUTLOOK_DAYS = 7  # today and the six after
 RECENT_DAYS = 28
 
 _MOST_MISSING_HOURS = 6
-_CLEANED_TOGETHER_DAYS = 30
 
 
 @dataclass
@@ -35,7 +34,7 @@ class Days:
 
 def days_of(history: History, rows: Ints, origin: int, past_days: int = RECENT_DAYS) -> Days:
     """Uses no load from the column `origin` on. Spikes, stuck runs and short gaps are filled from other weeks."""
-    hours = -(-(past_days + 2) // _CLEANED_TOGETHER_DAYS) * _CLEANED_TOGETHER_DAYS * DAY
+    hours = -(-(past_days + 2) // CLEANED_TOGETHER_DAYS) * CLEANED_TOGETHER_DAYS * DAY
     columns = np.arange(origin - hours, origin + (OUTLOOK_DAYS + 1) * DAY)
     inside = np.clip(columns, 0, len(history.wall_hour) - 1)
     wall_hour = np.maximum.accumulate(history.wall_hour[inside] + columns - inside)
@@ -48,7 +47,7 @@ def days_of(history: History, rows: Ints, origin: int, past_days: int = RECENT_D
 
     kwh = history.load_before(rows, origin, hours)
     measured_today = kwh[:, midnight:].copy()
-    hide_faults(kwh.reshape(-1, _CLEANED_TOGETHER_DAYS, DAY))
+    hide_faults(kwh.reshape(-1, CLEANED_TOGETHER_DAYS, DAY))
     totals = by_day(kwh, past_days)
     gappy = np.flatnonzero(np.isnan(totals).any(axis=1))
     missing = by_day(np.isnan(kwh[gappy]), past_days)

@@ -222,9 +222,8 @@ class FeatureMaker(nn.Module):
         quick, slow = known * self.recency[0], known * self.recency[1]
         centre = weighted_mean(kwh, quick)
         deviation = (kwh - centre).abs()
-        return centre, 0.8 * weighted_mean(deviation, quick) + 0.2 * weighted_mean(
-            deviation, slow
-        ) + 0.005 * centre.abs() + 1e-12
+        spread = 0.8 * weighted_mean(deviation, quick) + 0.2 * weighted_mean(deviation, slow)
+        return centre, spread + 0.005 * centre.abs() + 1e-12
 
     def _profiles(self, load: Tensor, known: Tensor, off: Tensor, holiday: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Means of earlier days for each step: of its type with a short and a long memory, and of its weekday."""
