@@ -9,7 +9,7 @@ from river import time_series
 
 from benchmarks.shared import parser, print_markdown, sites
 from metercast.forecasters.arma_lr import ArmaLr
-from metercast.forecasters.base import MEDIAN, NewHour
+from metercast.forecasters.base import MEDIAN, NewHours
 from metercast.forecasters.online import RiverOnline
 from metercast.forecasters.seasonal import Seasonal, fill_gaps
 
@@ -24,8 +24,8 @@ class OnLoad:
         self._load = fill_gaps(history.kwh) / self._scale[:, None]
         self._models = [make() for _ in self._scale]
 
-    def learn(self, history, hour):
-        for model, value in zip(self._models, self._load[:, hour.column].tolist(), strict=True):
+    def learn(self, history, hours):
+        for model, value in zip(self._models, self._load[:, hours.columns[0]].tolist(), strict=True):
             model.learn_one(value)
 
     def forecast(self, history, rows, origin):
@@ -38,7 +38,7 @@ def measure(model, history):
     rows, errors, learning_s, forecasting_s = np.arange(len(history.kwh)), [], [], []
     for column in range(HOURS):
         began_s = time.process_time()
-        model.learn(history, NewHour(rows, column, history.kwh[:, column], rows < 0))
+        model.learn(history, NewHours(rows, np.array([column]), history.kwh[:, [column]], rows[:, None] < 0))
         learning_s.append(time.process_time() - began_s)
         if column > WARM_UP_HOURS and (column % 29 < 2):
             began_s = time.process_time()

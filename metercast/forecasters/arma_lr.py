@@ -12,7 +12,7 @@ from functools import cache
 
 import numpy as np
 
-from metercast.forecasters.base import NewHour, without_interval
+from metercast.forecasters.base import NewHours, without_interval
 from metercast.forecasters.history import DAY, LEADS, Floats, History, Ints, known_mean
 
 DAYS = 15
@@ -28,12 +28,14 @@ class ArmaLr:
         self._next_kwh = np.full((DAY, meters), np.nan, np.float32)
         self._moved = np.zeros((DAY, meters), bool)
 
-    def learn(self, history: History, hour: NewHour) -> None:
-        hour_of_day = history.wall_hour[hour.column] % DAY
-        series = np.column_stack([self._series[hour_of_day, hour.rows, 1:], hour.kwh])
-        series[hour.drifting, :-_DAYS_KEPT_IN_DRIFT] = np.nan
-        self._series[hour_of_day, hour.rows] = series
-        self._moved[hour_of_day, hour.rows] = True
+    def learn(self, history: History, hours: NewHours) -> None:
+        hours_of_day = (history.wall_hour[hours.columns] % DAY).tolist()
+        for hour_of_day, kwh, drifting in zip(hours_of_day, hours.kwh.T, hours.drifting.T, strict=True):
+            series = self._series[hour_of_day, hours.rows]
+            series[:, :-1], series[:, -1] = series[:, 1:], kwh
+            series[drifting, :-_DAYS_KEPT_IN_DRIFT] = np.nan
+            self._series[hour_of_day, hours.rows] = series
+            self._moved[hour_of_day, hours.rows] = True
 
     def forecast(self, history: History, rows: Ints, origin: int) -> Floats:
         if self._moved.any():  # not in `learn`, so that catching up on 15 days updates each series once

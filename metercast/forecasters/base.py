@@ -12,19 +12,19 @@ QUANTILES = (0.1, 0.5, 0.9)
 P10, MEDIAN, P90 = range(3)
 
 
-class NewHour(NamedTuple):
-    """The next hour of some meters. Each meter is given each hour once, in order."""
+class NewHours(NamedTuple):
+    """The next hours of some meters. Each meter is given each hour once, in order."""
 
     rows: Ints
-    column: int
-    kwh: Floats  # [rows], NaN where unknown, excluded or faulty
-    drifting: Mask  # [rows], where the past should be forgotten faster
+    columns: Ints  # consecutive
+    kwh: Floats  # [rows, columns], NaN where unknown, excluded or faulty
+    drifting: Mask  # [rows, columns], where the past should be forgotten faster
 
 
 class Forecaster(Protocol):
     """Is made for a fixed number of meters, which are the rows of the history."""
 
-    def learn(self, history: History, hour: NewHour) -> None: ...
+    def learn(self, history: History, hours: NewHours) -> None: ...
 
     def forecast(self, history: History, rows: Ints, origin: int) -> Floats:
         """kWh [rows, 24, QUANTILES] from the column `origin` on, using no load from there on.

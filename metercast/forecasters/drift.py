@@ -1,6 +1,7 @@
 """Notice a lasting change in a meter's load, with river's Page-Hinkley test."""
 
 import pickle
+from math import isnan
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ SETTLING_HOURS = 2 * DAY  # after a drift: the online models hurry, and no other
 _USUAL_CATCHES_UP_HOURS = 2 * WEEK
 _LARGEST_SIGNAL = 0.16  # so that a change has to last, however large it is
 _NOISE_MULTIPLE = 4.0  # a noisy meter's errors are measured against its noise, not its load
+_DRIFTS_KEPT = 3  # as many as can fall within the time that learning may wait at a gap
 
 
 class Drift(NamedTuple):
@@ -33,19 +35,31 @@ class _Detectors:
         self._calm = pickle.dumps(calm)  # in memory only
         self._detectors: dict[int, PageHinkley] = {}
 
-    def update(self, rows: Ints, signal: Floats) -> list[tuple[int, bool]]:
-        """The rows that drift, and whether upwards."""
-        drifts = []
-        for row, value in zip(rows.tolist(), signal.tolist(), strict=True):
-            if row not in self._detectors:
-                self._detectors[row] = pickle.loads(self._calm)
-                for earlier in np.trim_zeros(self.signal[row], "f").tolist():
-                    self._detectors[row].update(earlier)
-            self._detectors[row].update(value)
-            if self._detectors[row].drift_detected:
-                drifts.append((row, value > 0))
-        self.signal[rows] = np.column_stack([self.signal[rows, 1:], signal])
+    def update(self, rows: Ints, hours: Ints, signal: Floats) -> list[Drift]:
+        """Each meter's first drift in `signal` [rows, hours], where NaN is unknown. After one, it needs a reset."""
+        drifts, numbers = [], hours.tolist()
+        for row, values in zip(rows.tolist(), signal.tolist(), strict=True):
+            detector = self._detectors.get(row)
+            for hour, value in zip(numbers, values, strict=True):
+                if isnan(value) or (detector is None and value == 0 and not self.signal[row].any()):
+                    continue
+                if detector is None:
+                    detector = self._detectors[row] = self._rebuilt(row)
+                detector.update(value)
+                if detector.drift_detected:
+                    drifts.append(Drift(row, hour, value > 0))
+                    break
+        joined, kept = np.concatenate([self.signal[rows], signal], axis=1), self.signal.shape[1]
+        if np.isnan(signal).any():
+            joined = np.take_along_axis(joined, np.isfinite(joined).argsort(axis=1, stable=True), axis=1)
+        self.signal[rows] = joined[:, -kept:]
         return drifts
+
+    def _rebuilt(self, row: int) -> PageHinkley:
+        detector = pickle.loads(self._calm)
+        for earlier in np.trim_zeros(self.signal[row], "f").tolist():
+            detector.update(earlier)
+        return detector
 
     def reset(self, row: int) -> None:
         self._detectors.pop(row, None)
@@ -69,6 +83,7 @@ class DriftWatch:
             "drift_noise_kwh": np.zeros(meters, np.float32),
             "drift_hours_seen": np.zeros(meters, np.float32),
             "hours_since_drift": np.full(meters, _USUAL_CATCHES_UP_HOURS, np.int64),
+            "drift_hours": np.zeros((meters, _DRIFTS_KEPT), np.int64),
         }
 
     @property
@@ -79,22 +94,40 @@ class DriftWatch:
         """How far each meter has gone towards a drift, from 0 to 1."""
         return np.maximum(np.maximum(self._errors.progress(), self._level.progress()), self.drifting)
 
-    def learn(self, rows: Ints, hour: int, actual: Floats, day_ahead: Floats, usual: Floats) -> list[Drift]:
-        since, noise, seen = (self.state[name] for name in ("hours_since_drift", "drift_noise_kwh", "drift_hours_seen"))
-        since[rows] += 1
-        known = np.isfinite(actual + day_ahead)
-        if not known.any():
-            return []
-        rows, actual, expected = rows[known], actual[known], np.stack([day_ahead[known], usual[known]])
-        yardstick = np.maximum((np.abs(actual) + np.abs(expected)) / 2, _NOISE_MULTIPLE * noise[rows]) + 1e-9
-        error, level = np.clip(np.nan_to_num((actual - expected) / yardstick), -_LARGEST_SIGNAL, _LARGEST_SIGNAL)
-        seen[rows] += 1
-        noise[rows] += (np.abs(actual - expected[0]) - noise[rows]) / np.clip(seen[rows], DAY, WEEK)
+    def were_drifting(self, rows: Ints, hours: Ints) -> Mask:
+        """[rows, hours], for hours that it has lately seen."""
+        after = hours[:, None] - self.state["drift_hours"][rows, None]
+        return ((after >= 0) & (after < SETTLING_HOURS)).any(axis=2)
 
-        found = dict(self._level.update(rows, level * (since[rows] >= _USUAL_CATCHES_UP_HOURS)))
-        found |= self._errors.update(rows, error * (since[rows] >= SETTLING_HOURS))
-        for row in found:
+    def learn(self, rows: Ints, hours: Ints, actual: Floats, day_ahead: Floats, usual: Floats) -> list[Drift]:
+        """From up to a day of hours, in which a meter drifts at most once. The loads are [rows, hours]."""
+        since = self.state["hours_since_drift"][rows, None] + np.arange(1, len(hours) + 1)
+        self.state["hours_since_drift"][rows] = since[:, -1]
+        expected, miss = np.array([day_ahead, usual]), np.abs(actual - day_ahead)
+        noise = self._follow_noise(rows, miss)
+        yardstick = np.maximum((np.abs(actual) + np.abs(expected)) / 2, _NOISE_MULTIPLE * noise) + 1e-9
+        signals = ((actual - expected) / yardstick).clip(-_LARGEST_SIGNAL, _LARGEST_SIGNAL)
+        signals[np.isnan(signals) | [since < SETTLING_HOURS, since < _USUAL_CATCHES_UP_HOURS]] = 0
+        signals[:, ~np.isfinite(miss)] = np.nan
+
+        found: dict[int, Drift] = {}
+        alarms = self._errors.update(rows, hours, signals[0]) + self._level.update(rows, hours, signals[1])
+        for drift in sorted(alarms, key=lambda drift: drift.hour):
+            found.setdefault(drift.row, drift)
+        for row, hour, _ in found.values():
             self._errors.reset(row)
             self._level.reset(row)
-            since[row] = 0
-        return [Drift(row, hour, rose) for row, rose in found.items()]
+            self.state["hours_since_drift"][row] = (hours > hour).sum()
+            self.state["drift_hours"][row] = *self.state["drift_hours"][row, 1:], hour
+        return list(found.values())
+
+    def _follow_noise(self, rows: Ints, miss: Floats) -> Floats:
+        """The running mean of [rows, hours] as it stood before each hour."""
+        noise, known = self.state["drift_noise_kwh"][rows], np.isfinite(miss)
+        seen = self.state["drift_hours_seen"][rows, None] + known.cumsum(axis=1, dtype=np.float32)
+        rates, miss, before = known / seen.clip(DAY, WEEK), np.where(known, miss, 0), np.empty_like(miss)
+        for index in range(miss.shape[1]):
+            before[:, index] = noise
+            noise += (miss[:, index] - noise) * rates[:, index]
+        self.state["drift_noise_kwh"][rows], self.state["drift_hours_seen"][rows] = noise, seen[:, -1]
+        return before

@@ -2,19 +2,18 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from metercast.forecasters.arma_lr import ArmaLr
-from metercast.forecasters.base import MEDIAN, MODELS, NETWORK, P10, QUANTILES, Forecaster, NewHour
+from metercast.forecasters.base import MEDIAN, MODELS, NETWORK, P10, QUANTILES, Forecaster, NewHours
 from metercast.forecasters.blend import Blend
-from metercast.forecasters.cleaning import hide_faults
 from metercast.forecasters.drift import Drift, DriftWatch
-from metercast.forecasters.history import DAY, LEADS, RECENT_HOURS, WEEK, Floats, History, Ints, Mask
+from metercast.forecasters.history import LEADS, RECENT_HOURS, WEEK, Floats, History, Ints, Mask
 from metercast.forecasters.intervals import Intervals
-from metercast.forecasters.ledger import LATE_HOURS, LEARNING_EVERY_HOURS, Ledger
+from metercast.forecasters.ledger import LEARNING_EVERY_HOURS, Ledger
+from metercast.forecasters.new_hours import new_stretches
 from metercast.forecasters.online import RiverOnline
 from metercast.forecasters.scores import HOURLY_MEMORY, TERMS, score_terms
 from metercast.forecasters.seasonal import Seasonal, usual_kwh
@@ -71,37 +70,17 @@ class Ensemble:
         return [model for model in MODELS if model in self.models or model == NETWORK]
 
     def catch_up(self, history: History, origin: int, estimated_from: Ints) -> list[Drift]:
-        """Score and learn the hours before `origin` that are new. Those from `estimated_from` on are provisional.
-
-        Models can't unlearn, so a meter's learning waits at a gap until it is filled or too old.
-        Scoring does not wait, because warnings hang on it.
-        """
-        groups = (self._own[start : start + _METERS_AT_A_TIME] for start in range(0, len(self._own), _METERS_AT_A_TIME))
-        return [drift for own in groups for drift in self._catch_up(history, origin, estimated_from, own)]
-
-    def _catch_up(self, history: History, origin: int, estimated_from: Ints, own: Ints) -> list[Drift]:
-        first = origin - RECENT_HOURS
-        hours = np.arange(first, origin)
-        kwh = history.load_before(own, origin - history.first_hour, RECENT_HOURS)
-        kwh[hours >= estimated_from[own, None]] = np.nan
-        covered = np.isfinite(kwh) | (hours < origin - LATE_HOURS)
-        hide_faults(kwh.reshape(-1, RECENT_HOURS // DAY, DAY))
-
-        drifts = []
-        last_covered = origin - covered[:, ::-1].argmax(axis=1)
-        for hour, which in _advance(self.state["next_to_score"], own, first, last_covered):
-            last_day = kwh[which, max(hour - first - LEADS + 1, 0) : hour - first + 1]
-            drifts += self._score(history, hour, own[which], last_day)
-        waiting = ~covered & (hours >= self._next_to_learn[own, None])
-        first_gap = np.where(waiting.any(axis=1), first + waiting.argmax(axis=1), origin)
-        for hour, which in _advance(self._next_to_learn, own, max(first, history.first_hour), first_gap):
-            rows = own[which]
-            new_hour = NewHour(rows, hour - history.first_hour, kwh[which, hour - first], self.drift.drifting[rows])
-            for name, model in self.models.items():
-                try:
-                    model.learn(history, new_hour)
-                except Exception:
-                    self._failed(name, len(rows))
+        """Score and learn the hours before `origin` that are new. Those from `estimated_from` on are provisional."""
+        drifts, cursors = [], (self.state["next_to_score"], self._next_to_learn)
+        for start in range(0, len(self._own), _METERS_AT_A_TIME):
+            own = self._own[start : start + _METERS_AT_A_TIME]
+            for rows, hours, last_days, to_score, to_learn in new_stretches(
+                history, own, origin, estimated_from, *cursors
+            ):
+                if to_score.any():
+                    drifts += self._score(history, rows[to_score], hours, last_days[to_score])
+                if to_learn.any():
+                    self._learn(history, rows[to_learn], hours, last_days[to_learn, :, -1])
         return drifts
 
     def forecast(self, history: History, rows: Ints, origin: int, may_be_negative: Mask) -> Forecasts:
@@ -130,27 +109,34 @@ class Ensemble:
         failures, self._failures = self._failures, Counter()
         return failures
 
-    def _score(self, history: History, hour: int, rows: Ints, last_day: Floats) -> list[Drift]:
-        """`last_day` ends with this hour's load."""
-        if not self.ledger.has_forecast_of(hour):
-            self.state["day_ahead_kwh"][rows, hour % WEEK] = np.nan
+    def _score(self, history: History, rows: Ints, hours: Ints, last_days: Floats) -> list[Drift]:
+        self.state["day_ahead_kwh"][rows[:, None], hours % WEEK] = np.nan
+        if not (were_forecast := self.ledger.has_forecast_of(hours)).any():
             return []
-        actual, column = last_day[:, -1], max(hour - history.first_hour, 0)
-        published = self.ledger.forecasts_of(hour, rows)
-        last_week = history.load_at(rows, history.columns_at(history.wall_hour[column : column + 1] - WEEK))
-        sums = self.state["score_sums"]
-        sums[rows] = HOURLY_MEMORY * sums[rows] + score_terms(published, actual[:, None], last_week[:, None])
-
-        finished = self.ledger.learning_forecast(hour - LEADS + 1, rows)
-        if finished and last_day.shape[1] == LEADS:
-            self._blend.learn(rows, finished[1], finished[0][..., MEDIAN], last_day)
-            self._intervals.learn(rows, finished[0], last_day)
+        hours, last_days = hours[were_forecast], last_days[:, were_forecast]
+        actual, columns = last_days[..., -1], hours - history.first_hour
+        published = self.ledger.forecasts_of(hours, rows)
+        last_week = history.load_at(rows[:, None], history.columns_at(history.wall_hour[columns] - WEEK))
+        terms, sums = score_terms(published, actual[..., None], last_week[..., None]), self.state["score_sums"][rows]
+        for index, origin in enumerate((hours - LEADS + 1).tolist()):
+            sums = HOURLY_MEMORY * sums + terms[:, index]
+            if finished := self.ledger.learning_forecast(origin, rows):
+                self._blend.learn(rows, finished[1], finished[0][..., MEDIAN], last_days[:, index])
+                self._intervals.learn(rows, finished[0], last_days[:, index])
+        self.state["score_sums"][rows] = sums
 
         # The longest lead from a learning origin, so that a backtest that skips the others agrees.
-        day_ahead = published[:, LEADS - 1 - (LEADS - 1 - hour) % LEARNING_EVERY_HOURS]
-        self.state["day_ahead_kwh"][rows, hour % WEEK] = day_ahead
-        usual = usual_kwh(history, rows, np.array([column]))[:, 0]
-        return self.drift.learn(rows, hour, actual, day_ahead[:, MEDIAN], usual)
+        day_ahead = published[:, np.arange(len(hours)), LEADS - 1 - (LEADS - 1 - hours) % LEARNING_EVERY_HOURS]
+        self.state["day_ahead_kwh"][rows[:, None], hours % WEEK] = day_ahead
+        return self.drift.learn(rows, hours, actual, day_ahead[..., MEDIAN], usual_kwh(history, rows, columns))
+
+    def _learn(self, history: History, rows: Ints, hours: Ints, kwh: Floats) -> None:
+        new_hours = NewHours(rows, hours - history.first_hour, kwh, self.drift.were_drifting(rows, hours))
+        for name, model in self.models.items():
+            try:
+                model.learn(history, new_hours)
+            except Exception:
+                self._failed(name, len(rows))
 
     def _drop_diverged(self, models: Floats, recent_kwh: Floats) -> None:
         largest = np.fmax(np.fmax.reduce(np.abs(recent_kwh), axis=1), np.abs(models[_SEASONAL]).max(axis=(1, 2)))
@@ -163,16 +149,3 @@ class Ensemble:
         if not self._failures[name]:
             log.exception("The model %s failed, and the others carry on without it", name)
         self._failures[name] += meters
-
-
-def _advance(cursors: Ints, own: Ints, earliest: int, stops: Ints) -> Iterator[tuple[int, Ints]]:
-    """Move the cursors of the rows `own` to their stops, yielding every hour passed, and which of them pass it."""
-    starts = np.maximum(cursors[own], earliest)
-    cursors[own] = np.maximum(starts, stops)
-    moving = np.flatnonzero(starts < stops)
-    if len(moving):
-        starts, stops = starts[moving], stops[moving]
-        for hour in range(starts.min(), stops.max()):
-            rows = moving[(starts <= hour) & (hour < stops)]
-            if len(rows):
-                yield hour, rows

@@ -1,14 +1,18 @@
 """Forecasts that await their outcome."""
 
+from typing import TypeVar
+
 import numpy as np
 
 from metercast.forecasters.base import QUANTILES
-from metercast.forecasters.history import LEADS, Floats, Ints
+from metercast.forecasters.history import LEADS, Floats, Ints, Mask
 
 LATE_HOURS = 48  # how long an hour's readings are waited for
 KEPT_HOURS = LATE_HOURS + LEADS + 1
 _PUNCTUAL_HOURS = LEADS + 2
 LEARNING_EVERY_HOURS = 5  # shares no factor with 24 or 168, so every hour of the week gets its turn
+
+_Hours = TypeVar("_Hours", int, Ints)
 
 
 def is_learning_origin(origin: int) -> bool:
@@ -29,7 +33,7 @@ class _Ring:
         self.overdue: dict[int, tuple[Ints, Floats]] = {}  # by origin, rising rows and their values
         self._next_to_score, self._every_hours = next_to_score, every_hours
 
-    def slot(self, origin: Ints | int) -> Ints | int:
+    def slot(self, origin: _Hours) -> _Hours:
         return origin // self._every_hours % len(self.origins)
 
     def record(self, origin: int, rows: Ints, values: Floats) -> None:
@@ -62,19 +66,21 @@ class Ledger:
         if medians is not None and is_learning_origin(origin):
             self._medians.record(origin, rows, medians)
 
-    def has_forecast_of(self, hour: int) -> bool:
-        ring = self._published
-        return any(0 <= hour - origin < LEADS for origin in (*ring.origins.tolist(), *ring.overdue))
+    def has_forecast_of(self, hours: Ints) -> Mask:
+        leads = hours[:, None] - [*self._published.origins.tolist(), *self._published.overdue]
+        return ((leads >= 0) & (leads < LEADS)).any(axis=1)
 
-    def forecasts_of(self, hour: int, rows: Ints) -> Floats:
-        """What was published for this hour at each lead, [rows, 24, 3]."""
-        ring, leads = self._published, np.arange(LEADS)
-        slots = ring.slot(hour - leads)
-        forecasts = ring.values[slots, rows[:, None], leads]
-        forecasts[:, ring.origins[slots] != hour - leads] = np.nan
+    def forecasts_of(self, hours: Ints, rows: Ints) -> Floats:
+        """What was published for these hours at each lead, [rows, hours, 24, 3]."""
+        ring, origins = self._published, hours[:, None] - np.arange(LEADS)
+        forecasts = np.full((len(rows), len(hours), LEADS, len(QUANTILES)), np.nan, np.float32)
+        slots = ring.slot(origins)
+        hour, lead = np.nonzero(ring.origins[slots] == origins)
+        forecasts[:, hour, lead] = ring.values[slots[hour, lead], rows[:, None], lead]
         for origin in ring.overdue:
-            if 0 <= hour - origin < LEADS and (late := ring.made_at(origin, rows)) is not None:
-                forecasts[:, hour - origin] = late[:, hour - origin]
+            hour, lead = np.nonzero(origins == origin)
+            if len(hour) and (late := ring.made_at(origin, rows)) is not None:
+                forecasts[:, hour, lead] = late[:, lead]
         return forecasts
 
     def learning_forecast(self, origin: int, rows: Ints) -> tuple[Floats, Floats] | None:

@@ -6,7 +6,7 @@ from math import isnan
 import numpy as np
 from river.time_series import HoltWinters
 
-from metercast.forecasters.base import NewHour, without_interval
+from metercast.forecasters.base import NewHours, without_interval
 from metercast.forecasters.history import DAY, LEADS, Floats, History, Ints
 from metercast.forecasters.seasonal import usual_kwh
 
@@ -25,15 +25,16 @@ class RiverOnline:
         self._models = [pickle.loads(template) for _ in range(meters)]
         self._next_hour = np.zeros(meters, np.int64)
 
-    def learn(self, history: History, hour: NewHour) -> None:
-        departures = hour.kwh - usual_kwh(history, hour.rows, np.array([hour.column]))[:, 0]
-        rates = np.where(hour.drifting, _LEVEL_RATE_IN_DRIFT, _LEVEL_RATE)
-        for row, departure, rate in zip(hour.rows.tolist(), departures.tolist(), rates.tolist(), strict=True):
+    def learn(self, history: History, hours: NewHours) -> None:
+        departures = (hours.kwh - usual_kwh(history, hours.rows, hours.columns)).tolist()
+        rates = np.where(hours.drifting, _LEVEL_RATE_IN_DRIFT, _LEVEL_RATE).tolist()
+        for row, its_departures, its_rates in zip(hours.rows.tolist(), departures, rates, strict=True):
             model = self._models[row]
-            model.level.alpha = rate
-            # One NaN would spoil the model for good, and skipping would slip its daily shape.
-            model.learn_one(model.forecast(1)[0] if isnan(departure) else departure)
-        self._next_hour[hour.rows] = history.first_hour + hour.column + 1
+            for departure, rate in zip(its_departures, its_rates, strict=True):
+                model.level.alpha = rate
+                # One NaN would spoil the model for good, and skipping would slip its daily shape.
+                model.learn_one(model.forecast(1)[0] if isnan(departure) else departure)
+        self._next_hour[hours.rows] = history.first_hour + hours.columns[-1] + 1
 
     def forecast(self, history: History, rows: Ints, origin: int) -> Floats:
         departures = np.array([self._models[row].forecast(DAY) for row in rows.tolist()], np.float32)

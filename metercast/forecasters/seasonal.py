@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from metercast.forecasters.base import NewHour
+from metercast.forecasters.base import NewHours
 from metercast.forecasters.history import DAY, HISTORY_HOURS, LEADS, WEEK, Floats, History, Ints, known_mean
 
 _P90_IN_MEAN_ERRORS = 1.6  # as for normal errors
 
 
 class Seasonal:
-    def learn(self, history: History, hour: NewHour) -> None:
+    def learn(self, history: History, hours: NewHours) -> None:
         """It has no state: the history is all it needs."""
 
     def forecast(self, history: History, rows: Ints, origin: int) -> Floats:

@@ -6,7 +6,7 @@ from statsmodels.tsa.arima.model import ARIMA
 from statsmodels.tsa.arima_process import arma_generate_sample
 
 from metercast.forecasters.arma_lr import DAYS, ArmaLr, next_values
-from metercast.forecasters.base import MEDIAN, NewHour
+from metercast.forecasters.base import MEDIAN, NewHours
 from tests.support.histories import history_of, simulated_record
 
 
@@ -39,8 +39,8 @@ def test_arma_is_close_to_statsmodels_maximum_likelihood():
 
 def test_learning_by_the_hour_equals_fitting_each_hours_last_15_days():
     history, model, rows, origin = history_of(simulated_record(20 * 24)), ArmaLr(3), np.arange(3), 20 * 24
-    for column in range(origin):
-        model.learn(history, NewHour(rows, column, history.kwh[:, column], np.zeros(3, bool)))
+    for columns in np.array_split(np.arange(origin), 70):
+        model.learn(history, NewHours(rows, columns, history.kwh[:, columns], np.zeros((3, len(columns)), bool)))
     series = history.kwh[:, origin - DAYS * 24 : origin].reshape(3, DAYS, 24).swapaxes(1, 2).reshape(-1, DAYS)
     np.testing.assert_allclose(
         model.forecast(history, rows, origin)[..., MEDIAN].ravel(), np.mean(next_values(series), axis=0), rtol=1e-4

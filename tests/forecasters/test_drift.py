@@ -6,11 +6,12 @@ from metercast.forecasters.drift import DriftWatch
 ROW = np.array([0])
 
 
-def drifts(actual, day_ahead, usual, watch=None, level=100):
+def drifts(actual, day_ahead, usual, watch=None, level=100, together=1):
     watch = watch or DriftWatch(1)
     noisy = actual * np.random.default_rng(0).normal(1, 0.03, len(actual))
     series = level * np.array(np.broadcast_arrays(noisy, day_ahead, usual), np.float32)
-    return [drift for hour in range(len(actual)) for drift in watch.learn(ROW, hour, *series[:, hour : hour + 1])]
+    stretches = np.array_split(np.arange(len(actual)), len(actual) // together)
+    return [drift for hours in stretches for drift in watch.learn(ROW, hours, *series[:, None, hours])]
 
 
 @pytest.mark.parametrize("level", [0.01, 1e5])
@@ -43,3 +44,16 @@ def test_a_restart_keeps_the_evidence():
     for name, array in before.state.items():
         after.state[name][:] = array
     assert drifts(np.full(9, 1.25), 1, 1, after)
+
+
+@pytest.mark.parametrize("together", [5, 23])
+def test_hours_give_the_same_singly_or_together(together):
+    random = np.random.default_rng(together)
+    actual = np.where(random.random(3000) < 0.1, np.nan, random.choice([0.7, 1, 1, 1.1, 1.4], 100).repeat(30))
+    singly, at_once = DriftWatch(1), DriftWatch(1)
+    found = drifts(actual, 1, 1, singly)
+    assert len(found) > 10
+    assert drifts(actual, 1, 1, at_once, together=together) == found
+    np.testing.assert_equal(at_once.state, singly.state)
+    hours = found[-1].hour + np.array([0, 47, 48])
+    assert singly.were_drifting(ROW, hours).tolist() == [[True, True, False]]

@@ -21,8 +21,10 @@ def test_each_meter_gets_its_forecasts_back_however_late_it_reports(every_hours)
                     published(origin, rows)[0, hour - origin, 0] if origin % every_hours == 0 else np.nan
                     for origin in origins
                 ]
-                assert ledger.has_forecast_of(hour)
-                np.testing.assert_array_equal(ledger.forecasts_of(hour, rows)[0, :, 0], expected)
+                assert ledger.has_forecast_of(np.array([hour])).all()
+                np.testing.assert_array_equal(
+                    ledger.forecasts_of(np.array([hour - 1, hour]), rows)[0, 1, :, 0], expected
+                )
                 if origins[-1] % 5 == 0:
                     np.testing.assert_array_equal(
                         ledger.learning_forecast(origins[-1], rows), [published(origins[-1], rows)] * 2

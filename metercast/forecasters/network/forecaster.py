@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from metercast.forecasters.base import QUANTILES, NewHour
+from metercast.forecasters.base import QUANTILES, NewHours
 from metercast.forecasters.history import LEADS, Floats, History, Ints
 from metercast.forecasters.levels import pull_to_levels
 from metercast.forecasters.network.base import Network
@@ -23,7 +23,7 @@ class NetworkForecaster:
         self._network = network.eval()
         self._on_device: Network | None = None
 
-    def learn(self, history: History, hour: NewHour) -> None:
+    def learn(self, history: History, hours: NewHours) -> None:
         """It learns by weekly retraining, not by the hour."""
 
     def forecast(self, history: History, rows: Ints, origin: int) -> Floats:
