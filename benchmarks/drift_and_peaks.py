@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.shared import parser, plain_backtest, print_markdown, sites
-from metercast.agent.backtest.replay import measured_outlook
+from metercast.agent.backtest.feed import measured_outlook
 from metercast.forecasters.ledger import is_learning_origin
 from metercast.forecasters.peaks import chance_of_passing
 from tests.support.histories import simulated_record

@@ -7,8 +7,8 @@ import pandas as pd
 
 from benchmarks.shared import parser, plain_backtest, print_markdown, scores, sites, with_actuals
 from metercast.agent.backtest.boards import forecast_table
+from metercast.agent.backtest.feed import kept_outlook, measured_outlook
 from metercast.agent.backtest.inputs import read_origins
-from metercast.agent.backtest.replay import kept_outlook, measured_outlook
 from metercast.forecasters.network.examples import forecast_error_c
 
 WARM_UP_HOURS = 14 * 24

@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from metercast.agent.backtest.replay import Backtest, measured_outlook
+from metercast.agent.backtest.feed import measured_outlook
+from metercast.agent.backtest.replay import Backtest
 from metercast.agent.core.networks import use_threads
 from metercast.agent.files.datasets import read_dataset
 from metercast.forecasters.base import NETWORK

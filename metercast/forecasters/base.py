@@ -4,7 +4,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from metercast.forecasters.history import Floats, History, Ints, Mask
+from metercast.forecasters.history import LEADS, Floats, History, Ints, Mask
 
 NETWORK, ILSTM = "tcn-bigru-attention", "ilstm"
 MODELS = (NETWORK, "river", "seasonal", "arma-lr", ILSTM)  # the hourly ones, in order of trust
@@ -32,6 +32,10 @@ class Forecaster(Protocol):
         A NaN median is "no forecast". A model without an interval leaves p10 and p90 NaN.
         """
         ...
+
+
+def no_forecasts(meters: int) -> Floats:
+    return np.full((meters, LEADS, len(QUANTILES)), np.nan, np.float32)
 
 
 def without_interval(median: Floats) -> Floats:

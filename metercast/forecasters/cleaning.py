@@ -2,8 +2,9 @@
 
 import torch
 from torch import Tensor, inf, nan
+from torch.nn import functional
 
-from metercast.forecasters.history import Floats
+from metercast.forecasters.history import DAY, Floats
 
 CLEANED_TOGETHER_DAYS = 30  # of a long span, which may hold many faults
 
@@ -15,11 +16,16 @@ _USUAL_REPEAT_SHARE = 0.2
 def hide_faults(load: Floats | Tensor) -> None:
     """Set spikes and stuck runs in [windows, days, 24] to NaN, in place, on whichever device it is."""
     kwh = torch.as_tensor(load)
-    highs, lows = kwh.nan_to_num(-inf).amax(2), kwh.nan_to_num(inf).amin(2)
+    highs, lows = _daily_highs(kwh), -_daily_highs(-kwh)
     _hide_spikes(kwh, highs, lows)
     flat = (highs == lows) & (highs != 0)
     if flat.any():
         _hide_stuck_runs(kwh, torch.where(flat, highs, nan))
+
+
+def _daily_highs(kwh: Tensor) -> Tensor:
+    """Pooling is several times faster than `amax` over so few values."""
+    return functional.max_pool1d(kwh.nan_to_num(-inf).flatten(1), DAY)
 
 
 def _hide_spikes(kwh: Tensor, highs: Tensor, lows: Tensor) -> None:

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from metercast.agent.backtest.replay import Outlook, kept_outlook, measured_outlook
+from metercast.agent.backtest.feed import Outlook, kept_outlook, measured_outlook
 from metercast.agent.calendars.periods import load_calendars
 from metercast.agent.config.schema import DEFAULT_SITE, Config
 from metercast.agent.core.records import SiteReader

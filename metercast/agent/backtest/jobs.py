@@ -18,9 +18,10 @@ from metercast.agent.errors import UserError
 from metercast.forecasters.history import WEEK, Ints
 from metercast.forecasters.scores import Sums
 
-_FEWEST_METERS_TO_SPLIT = 24
+_FEWEST_METERS_TO_SPLIT = 100
 _METERS_PER_PAIR_OF_GROUPS = 400
 _MOST_GROUPS = 32
+_MOST_HELPERS = 3  # more would only wait for the other models
 
 Progress = Callable[[int], None]  # takes how many more meter-hours are done
 Submit = Callable[["Job"], "Future[Outcome]"]
@@ -54,22 +55,30 @@ class Job:
         rosters = [replace(record.roster, elsewhere=everyone.difference(group.tolist())) for group in groups]
         return [replace(self, backtest=replace(self.backtest, record=replace(record, roster=one))) for one in rosters]
 
+    def with_helpers(self, count: int) -> "Job":
+        """A job that was given threads uses those instead."""
+        return replace(self, backtest=replace(self.backtest, helpers=count)) if self.threads == 1 else self
+
     def run(self, progress: Progress) -> Outcome:
         use_threads(self.threads)
         record = self.backtest.record
-        own_rows = record.roster.own_rows
+        own_rows, reported = record.roster.own_rows, self.start
 
-        def counted(origins: Iterator[Any]) -> Iterator[Any]:
-            for done, found in enumerate(origins, 1):
-                if done % WEEK == 0:
-                    progress(WEEK * len(own_rows))
-                yield found
+        def reached(origin: int) -> None:
+            nonlocal reported
+            if origin >= reported + WEEK:
+                progress((origin - reported) * len(own_rows))
+                reported = origin
 
         if self.rows_at is None:
-            days = [found for found in counted(self.backtest.run_daily(self.start, self.stop)) if found]
+            days = []
+            for hourly, daily in self.backtest.run_daily(self.start, self.stop):
+                days.append((hourly, daily))
+                reached(hourly.origin)
             return Outcome(np.empty(0), daily_table(record, days) if days else None)
         board, batches = Scoreboard(record), []
-        for _, forecasts in counted(self.backtest.run(self.start, self.stop, self.rows_at.get)):
+        for engine, forecasts in self.backtest.run(self.start, self.stop, self.rows_at.get):
+            reached(engine.window.origin)
             if forecasts:
                 board.add(forecasts)
                 batches += [forecasts] if self.keeps_forecasts else []
@@ -77,6 +86,8 @@ class Job:
 
 
 def run_jobs(jobs: list[Job], progress: Progress, processes: int, ray_address: str | None) -> list[Outcome]:
+    if not ray_address and jobs and (each := processes // len(jobs)) > 1:
+        jobs = [job.with_helpers(min(each, _MOST_HELPERS)) for job in jobs]
     processes = min(processes, len(jobs))
     if processes <= 1 and not ray_address:
         return [job.run(progress) for job in jobs]

@@ -1,25 +1,27 @@
-"""Replay a site's past through the live engine, revealing one hour at a time."""
+"""Replay a site's past through the live engine, at the origins that matter."""
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
-from metercast.agent.core.engine import Engine
+from metercast.agent.backtest.ahead import Plan, ReadyMade, run_ahead
+from metercast.agent.backtest.feed import Feed, Outlook
+from metercast.agent.core.engine import Engine, Tick
 from metercast.agent.core.roster import SiteRecord, days_of_site
 from metercast.agent.core.schedule import TrainingSchedule
 from metercast.forecasters.daily.ensemble import DailyForecasts
 from metercast.forecasters.daily.fit import FITTED_DAYS, fit_daily
 from metercast.forecasters.ensemble import Forecasts
-from metercast.forecasters.history import AHEAD_HOURS, DAY, LEADS, WEATHER, WEEK, Floats, Ints
+from metercast.forecasters.history import DAY, WEEK, Ints
+from metercast.forecasters.ledger import is_learning_origin
 from metercast.forecasters.network.base import Network, choose_device
 from metercast.forecasters.network.finetuning import TooLittleHistory, fine_tune
 from metercast.forecasters.network.forecaster import NetworkForecaster
 
-Outlook = Callable[[int], Floats]  # the weather that is known at an origin, from it on
+log = logging.getLogger(__name__)
 
-_NO_WEATHER = np.full((len(WEATHER), LEADS), np.nan, np.float32)
 _NOBODY = np.empty(0, np.int64)
 
 
@@ -32,52 +34,69 @@ class Backtest:
     training_steps: int = 0
     device: str = "cpu"
     late_hours: int = 0  # how far the readings lag
+    helpers: int = 0  # processes that run the networks on the CPU
 
     def run(
         self, start: int, stop: int, wanted: Callable[[int], Ints | None]
     ) -> Iterator[tuple[Engine, Forecasts | None]]:
-        """Start as a service would at `start`, with the history before it, and yield each origin's wanted forecasts."""
-        record, time, device = self.record, self.record.roster.time, choose_device(self.device)
-        serving = dict(self.shipped)
-        engine = Engine(record.roster, {name: NetworkForecaster(one, device) for name, one in serving.items()}, start)
-        window, trained_s = engine.window, float(time.start_s(start))
-        load_from = weather_from = max(record.first_hour, window.history.first_hour)
-        for origin in range(start, stop):
-            window.advance(origin)
-            load_to = max(origin - self.late_hours, load_from)
-            window.write(0, load_from, record.kwh[:, load_from - record.first_hour : load_to - record.first_hour])
-            window.write_weather(
-                weather_from, record.weather[:, weather_from - record.first_hour : origin - record.first_hour]
-            )
-            window.write_weather(origin, self.outlook(origin))
-            load_from, weather_from = load_to, origin
+        """Start as a service would at `start`, with the history before it, and yield each origin's wanted forecasts.
 
-            rows = wanted(origin)
-            forecasts, drifts = engine.tick(_NOBODY if rows is None else rows)
-            chosen = forecasts.where(np.isin(forecasts.rows, rows)) if forecasts and rows is not None else None
-            yield engine, chosen if chosen and len(chosen.rows) else None
+        Origins at which nothing is wanted, learnt or retrained are passed over, which changes no forecast.
+        """
+        time, device = self.record.roster.time, choose_device(self.device)
+        serving, engine = dict(self.shipped), Engine(self.record.roster, {}, start)
+        feed, trained_s = Feed(engine.window, self.record, self.outlook, self.late_hours), time.start_s(start)
+        while plan := self._plan(start, stop, wanted, trained_s):
+            for forecasts, drifts in self._serve(engine, feed, serving, plan, device):
+                yield engine, forecasts
+                now_s, start = time.start_s(engine.window.origin), engine.window.origin + 1
+                drifting_share = float(engine.ensemble.drift.drifting.mean()) if drifts else 0.0
+                if self.schedule and self.schedule.is_due(trained_s, now_s, drifting_share):
+                    trained_s = now_s
+                    for name, shipped in self.shipped.items():
+                        serving[name] = self._retrained(shipped, serving[name], feed.load_known_before, device)
+                    break
 
-            drifting_share = float(engine.ensemble.drift.drifting.mean()) if drifts else 0.0
-            if self.schedule and self.schedule.is_due(trained_s, time.start_s(origin), drifting_share):
-                trained_s = time.start_s(origin)
-                for name, shipped in self.shipped.items():
-                    serving[name] = self._retrained(shipped, serving[name], load_to, device)
-                    engine.ensemble.models[name] = NetworkForecaster(serving[name], device)
-
-    def run_daily(self, start: int, stop: int) -> Iterator[tuple[Forecasts, DailyForecasts] | None]:
-        """For each origin: at a local midnight its forecasts, and otherwise None. The daily models refit weekly."""
+    def run_daily(self, start: int, stop: int) -> Iterator[tuple[Forecasts, DailyForecasts]]:
+        """The forecasts at each local midnight. The daily models refit weekly."""
         roster, fitted = self.record.roster, None
         days = roster.time.wall_hours(start - 1, stop) // DAY
         midnights = dict.fromkeys((start + np.flatnonzero(np.diff(days) > 0)).tolist(), roster.own_rows)
         for engine, forecasts in self.run(start, stop, midnights.get):
             origin = engine.window.origin
             if not forecasts:
-                yield None
                 continue
             if fitted is None or origin - fitted >= WEEK - 1:
                 past = self.record.days_before(origin, FITTED_DAYS)
                 engine.daily.fit, fitted = fit_daily(days_of_site(roster, [past])), origin
             yield forecasts, engine.daily_totals(forecasts)
+
+    def _plan(self, start: int, stop: int, wanted: Callable[[int], Ints | None], trained_s: int) -> Plan:
+        """Up to the next scheduled retraining. Where a drift could bring that forward, it takes every hour."""
+        plan, hourly = [], self.schedule and self.schedule.early_on_drift
+        for origin in range(start, stop):
+            rows = wanted(origin)
+            retrains = self.schedule and self.schedule.is_due(trained_s, self.record.roster.time.start_s(origin))
+            if rows is not None or is_learning_origin(origin) or origin == start or hourly or retrains:
+                plan.append((origin, _NOBODY if rows is None else rows))
+            if retrains:
+                break
+        return plan
+
+    def _serve(
+        self, engine: Engine, feed: Feed, serving: dict[str, Network], plan: Plan, device: str
+    ) -> Iterator[Tick]:
+        networks = {name: NetworkForecaster(one, device, _report_cuda) for name, one in serving.items()}
+        stand_ins = {name: ReadyMade(network) for name, network in networks.items()}
+        engine.ensemble.models |= stand_ins
+        ahead = run_ahead(feed, plan, networks, device, self.helpers if device == "cpu" else 0)
+        for (origin, wanted), (rows, made) in zip(plan, ahead, strict=True):
+            feed.reveal(origin)
+            for name, quantiles in made.items():
+                stand_ins[name].made = origin, rows, quantiles
+            forecasts, drifts = engine.tick(wanted)
+            chosen = forecasts and forecasts.where(np.isin(forecasts.rows, wanted))
+            yield Tick(chosen if chosen and len(chosen.rows) else None, drifts)
 
     def _retrained(self, shipped: Network, serving: Network, now: int, device: str) -> Network:
         history = self.record.history_before(now)
@@ -88,18 +107,5 @@ class Backtest:
         return candidate.network if candidate.wins else serving
 
 
-# Outlooks are partials rather than closures, so that they can be sent to another process.
-def measured_outlook(record: SiteRecord) -> Outlook:
-    return partial(_measured, record)
-
-
-def kept_outlook(by_origin: dict[int, Floats]) -> Outlook:
-    return partial(_kept, by_origin)
-
-
-def _measured(record: SiteRecord, origin: int) -> Floats:
-    return record.weather[:, origin - record.first_hour : origin - record.first_hour + AHEAD_HOURS]
-
-
-def _kept(by_origin: dict[int, Floats], origin: int) -> Floats:
-    return by_origin.get(origin, _NO_WEATHER)
+def _report_cuda(error: Exception) -> None:
+    log.warning("CUDA failed, so the network runs on the CPU: %s", error)

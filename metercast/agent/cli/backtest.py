@@ -57,9 +57,10 @@ def backtest(
     import numpy as np
     import pandas as pd
 
+    from metercast.agent.backtest.feed import kept_outlook
     from metercast.agent.backtest.inputs import dataset_sites, read_origins, stored_sites
     from metercast.agent.backtest.jobs import Job, run_jobs
-    from metercast.agent.backtest.replay import Backtest, kept_outlook
+    from metercast.agent.backtest.replay import Backtest
     from metercast.agent.config.schema import Training
     from metercast.agent.core.networks import networks_in_use
     from metercast.agent.core.schedule import TrainingSchedule

@@ -23,6 +23,13 @@ class Tick(NamedTuple):
     drifts: list[Drift]
 
 
+def rows_due(window: Window, wanted: Ints | None) -> Ints:
+    """The meters to forecast at its origin. With `wanted`, others only where later forecasts depend on them."""
+    rows = window.roster.own_rows
+    rows = rows[window.last_known[rows] >= window.origin - FORECAST_FOR_HOURS]
+    return rows if wanted is None or is_learning_origin(window.origin) else np.intersect1d(rows, wanted)
+
+
 class Engine:
     def __init__(self, roster: Roster, networks: dict[str, Forecaster], origin: int) -> None:
         self.roster = roster
@@ -38,22 +45,15 @@ class Engine:
         self._drifts += self.ensemble.catch_up(self.window.history, self.window.origin, self.window.estimated_from)
 
     def tick(self, wanted: Ints | None = None) -> Tick:
-        """Learn what is new in the window, and forecast from its origin. Repeating it changes nothing.
-
-        With `wanted`, other meters are forecast only where later forecasts depend on it.
-        """
-        window, ensemble, rows = self.window, self.ensemble, self.roster.own_rows
+        """Learn what is new in the window, and forecast from its origin. Repeating it changes nothing."""
+        window, ensemble = self.window, self.ensemble
         self.catch_up()
         drifts, self._drifts = self._drifts, []
-        rows = rows[window.last_known[rows] >= window.origin - FORECAST_FOR_HOURS]
-        everyone = wanted is None or is_learning_origin(window.origin)
-        if wanted is not None and not everyone:
-            rows = np.intersect1d(rows, wanted) if len(wanted) else wanted
-        if not len(rows):
+        if not len(rows := rows_due(window, wanted)):
             return Tick(None, drifts)
         forecasts = ensemble.forecast(window.history, rows, window.origin, window.has_been_negative[rows])
         forecasts = forecasts.where(np.isfinite(forecasts.blend.sum(axis=(1, 2))))
-        if everyone:
+        if wanted is None or is_learning_origin(window.origin):
             ensemble.remember(forecasts)
         return Tick(forecasts if len(forecasts.rows) else None, drifts)
 

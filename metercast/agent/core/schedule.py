@@ -13,7 +13,7 @@ _DRIFTING_SHARE = 0.3
 
 class TrainingSchedule:
     def __init__(self, crontab: str, zone: ZoneInfo, *, early_on_drift: bool = True) -> None:
-        self._zone, self._early_on_drift = zone, early_on_drift
+        self._zone, self.early_on_drift = zone, early_on_drift
         self._next: tuple[float, float] | None = None  # after which time, and when
         try:
             self._trigger = None if crontab == "off" else CronTrigger.from_crontab(crontab, zone)
@@ -27,5 +27,5 @@ class TrainingSchedule:
         if not self._next or self._next[0] != last_s:
             time = self._trigger.get_next_fire_time(None, datetime.fromtimestamp(last_s + 1, self._zone))
             self._next = last_s, time.timestamp() if time else float("inf")
-        early = self._early_on_drift and newly_drifting_share >= _DRIFTING_SHARE and now_s - last_s >= DAY_S
+        early = self.early_on_drift and newly_drifting_share >= _DRIFTING_SHARE and now_s - last_s >= DAY_S
         return early or now_s >= self._next[1]

@@ -15,7 +15,7 @@ class Window:
     """Whoever feeds it calls `advance`, writes what is new or revised, and the engine then calls `close`."""
 
     def __init__(self, roster: Roster, origin: int) -> None:
-        self._roster = roster
+        self.roster = roster
         meters = len(roster.ids)
         kwh, weather = (np.full((rows, _COLUMNS), np.nan, np.float32) for rows in (meters, len(WEATHER)))
         self.history = roster.history(origin - HISTORY_HOURS, kwh, weather)
@@ -38,7 +38,7 @@ class Window:
             shift = min(self.column - HISTORY_HOURS, _COLUMNS)
             for row in (*old.kwh, *old.weather):
                 row[: _COLUMNS - shift], row[_COLUMNS - shift :] = row[shift:], np.nan
-            self.history = self._roster.history(origin - HISTORY_HOURS, old.kwh, old.weather)
+            self.history = self.roster.history(origin - HISTORY_HOURS, old.kwh, old.weather)
             self._revised_from = min(self._revised_from, origin - WEEK)
 
     def write(self, first_row: int, start: int, kwh: Floats) -> None:
@@ -69,18 +69,20 @@ class Window:
 
     def close(self) -> None:
         """Bring all that depends on the written hours up to date."""
+        if self._revised_from >= self.origin:
+            return
         start = max(self._revised_from, self.history.first_hour)
-        self._roster.hide_excluded(self.history, start)
-        if self._roster.sums:
+        self.roster.hide_excluded(self.history, start)
+        if self.roster.sums:
             self._add_up(min(start, self.origin - _LATE_PART_HOURS))
-            self._roster.hide_excluded(self.history, start)
+            self.roster.hide_excluded(self.history, start)
         self.history.update_site_anomaly(max(start, self.origin - WEEK) - self.history.first_hour, self.column)
         self._revised_from = self.origin
 
     def _add_up(self, start: int) -> None:
         """A sum of many parts is seldom wholly known, so missing parts are filled from their own past."""
         past, column = self.history.kwh[:, : self.column], start - self.history.first_hour
-        for row, parts, signs in self._roster.sums:
+        for row, parts, signs in self.roster.sums:
             kwh = past[parts, column:]
             missing = np.isnan(kwh)
             gappy = np.flatnonzero(missing.any(axis=1))

@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from metercast.agent.backtest.boards import Scoreboard
-from metercast.agent.backtest.replay import Backtest, kept_outlook
+from metercast.agent.backtest.feed import kept_outlook
+from metercast.agent.backtest.replay import Backtest
 from metercast.agent.config.schema import Config
 from metercast.agent.core.catalogue import Catalogue
 from metercast.agent.core.faults import Faults

@@ -1,16 +1,24 @@
 """The network's inputs, computed from raw windows in torch, for training, CPU and GPU alike."""
 
-import math
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
-from metercast.forecasters.history import DAY, WEEK, DayFlag
-from metercast.forecasters.network.weather_response import WeatherResponse, fill_weather, previous_day, weighted_mean
-from metercast.forecasters.network.windows import DAYS_AGO, Windows
+from metercast.forecasters.history import DAY, WEEK
+from metercast.forecasters.network.layers import is_known
+from metercast.forecasters.network.surroundings import (
+    STEP_DAYS,
+    STEPS,
+    SurroundingsMaker,
+    days_before,
+    previous_day,
+    with_day_before,
+)
+from metercast.forecasters.network.weather_response import WeatherResponse, weighted_mean
+from metercast.forecasters.network.windows import DAYS_AGO, Windows, for_each_window
 
-STEP_DAYS = 8  # the last 168 hours and the day to forecast
 STEP_FEATURES = 27
 GUESSES = 13
 LEAD_FEATURES = STEP_FEATURES + 2 * GUESSES + 6
@@ -56,7 +64,7 @@ class FeatureMaker(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.weather_response = WeatherResponse()
+        self.surroundings, self.weather_response = SurroundingsMaker(), WeatherResponse()
         days_ago = torch.as_tensor(DAYS_AGO).float()
         recency = torch.stack([0.75 ** days_ago.clamp(max=50), 0.96**days_ago])
         age = days_ago - days_ago[-STEP_DAYS:, None]
@@ -70,22 +78,17 @@ class FeatureMaker(nn.Module):
 
     @torch.no_grad()
     def forward(self, windows: Windows) -> Features:
-        kwh, weather, flags, site, wall_hour, kind = windows
-        known = (~kwh.isnan()).float()
-        kwh = kwh.nan_to_num(0.0)
-        centre, scale = self._normalisation(kwh, known)
-        load = ((kwh - centre) / scale).clamp(-50, 50) * known
-        off, holiday, year_end, vacation = ((flags & flag.value).clamp(max=1).float() for flag in DayFlag)
-        weather, has_weather = fill_weather(weather)
-        (temperature, dew_point, wind_speed), (has_temperature, has_dew_point, _) = (
-            weather.unbind(1),
-            has_weather.unbind(1),
+        known, kwh, around = is_known(windows.kwh), windows.kwh.nan_to_num(0.0), self.surroundings(windows)
+        off, holiday, shared_steps, season, shared_days, likeness = (
+            for_each_window(part, len(kwh))
+            for part in (around.off, around.holiday, around.steps, around.season, around.days, around.likeness)
         )
-        response, slow_temperature, explained = self.weather_response(load, known * has_temperature, off, weather)
-        adjusted = (load - response) * known
+        centre, scale = self._normalisation(kwh, known)
+        load = (kwh - centre).div_(scale).clamp_(-50, 50).mul_(known)
+        response, explained = self.weather_response(load, known, around)
+        adjusted = (load - response).mul_(known)
 
-        now = slice(-STEP_DAYS, None)
-        seen, actual, step_response = known[:, now], load[:, now], response[:, now]
+        seen, actual, step_response = known[:, STEPS], load[:, STEPS], response[:, STEPS]
         quick, slow, weekly = (part + step_response for part in self._profiles(adjusted, known, off, holiday))
         profile = 0.5 * (quick + weekly)
         residual = (actual - profile) * seen
@@ -94,33 +97,19 @@ class FeatureMaker(nn.Module):
         def lag(days: slice) -> Tensor:
             return torch.lerp(profile, load[:, days], known[:, days])
 
-        def gap(values: Tensor) -> Tensor:
-            return squash((values - profile) / error)
-
-        def days_before(count: int) -> slice:
-            return slice(-STEP_DAYS - count, -count)
-
         yesterday, week, fortnight, three_weeks = (lag(days_before(count)) for count in (1, 7, 14, 21))
         year = lag(_YEAR_AGO)
         year = year + weighted_mean(actual - year, seen * known[:, _YEAR_AGO]) * known[:, _YEAR_AGO]
         median = _median_of_three(week, fortnight, three_weeks)
-        hour = (wall_hour[:, None] % WEEK + torch.arange(-WEEK, DAY, device=kwh.device)).view(-1, STEP_DAYS, DAY)
-        day_angle, week_angle = hour * (2 * math.pi / DAY), hour * (2 * math.pi / WEEK)
-        site = torch.cat([site.nan_to_num(0.0).view(-1, 7, DAY), torch.zeros_like(seen[:, :1])], dim=1)
-        warmth = temperature[:, now]
-        steps = torch.stack(
-            torch.broadcast_tensors(
-                *(squash(actual), seen, squash(residual / error), squash(profile), squash(step_response / error)),
-                *(gap(quick), gap(slow), gap(yesterday), gap(week), gap(median), gap(year), known[:, _YEAR_AGO]),
-                (warmth - 15) / 10 * has_temperature[:, now],
-                (warmth - temperature[:, days_before(1)]) / 4,
-                (slow_temperature[:, now] - slow_temperature[:, days_before(7)]) / 4,
-                (dew_point[:, now] - dew_point[:, days_before(1)]) / 4,
-                (warmth - dew_point[:, now]).clamp(0, 20) / 8 * has_dew_point[:, now],
-                *(has_temperature[:, now], off[:, now], holiday[:, now], year_end[:, now], 12 * site),
-                *(day_angle.sin(), day_angle.cos(), week_angle.sin(), week_angle.cos()),
-                (wind_speed[:, now] - wind_speed[:, days_before(1)]) / 4,
-            ),
+        site = functional.pad(12 * windows.site_anomaly.nan_to_num(0.0), (0, DAY)).view(-1, 1, STEP_DAYS, DAY)
+        simple = torch.stack([quick, slow, yesterday, week, median, year], dim=1)
+        own = [squash(actual), seen, squash(residual / error), squash(profile), squash(step_response / error)]
+        steps = torch.cat(
+            [
+                *(part[:, None] for part in own),
+                squash((simple - profile[:, None]).div_(error[:, None])),
+                *(known[:, None, _YEAR_AGO], shared_steps[:, :9], site, shared_steps[:, 9:]),
+            ],
             dim=1,
         )
 
@@ -169,37 +158,27 @@ class FeatureMaker(nn.Module):
                 *(squash(last_residual / error)[:, 0], error.log()[:, 0], squash(zero)[:, 0] / 3, explained[:, 0]),
                 known[:, -57:].mean((1, 2))[:, None],
                 seen.mean((1, 2))[:, None],
-                ((kind == 1) | (kind == 2)).float()[:, None],
-                ((slow_temperature[:, -1].mean(1, keepdim=True) - 15) / 10).expand(len(kwh), 1),
-                ((dew_point[:, -1].mean(1, keepdim=True) - 8) / 10).expand(len(kwh), 1),
+                ((windows.kind == 1) | (windows.kind == 2)).float()[:, None],
+                season,
             ],
             dim=1,
         )
 
-        def with_day_before(days: Tensor) -> Tensor:
-            return torch.cat([previous_day(days), days], dim=-1)
-
-        def differs(flag: Tensor) -> Tensor:
-            pair = with_day_before(flag)
-            return (pair[:, :-1] - pair[:, -1:]).abs()
-
-        day_load = with_day_before(adjusted)[:, :-1] + with_day_before(response[:, -2:])[:, -1:]
-        day_known, other_type = with_day_before(known)[:, :-1], differs(off)
-        day_weight = day_known * (1 - 0.9 * other_type) * (1 - 0.7 * differs(vacation))
-        both = day_known[..., :DAY] * last_known[:, None]
-        missed = (last_day[:, None] - day_load[..., :DAY]) / error * both
-        unusual = (day_load[..., DAY:] - ahead) / error * day_known[..., DAY:]
-        warmer = (slow_temperature[:, :-1] - slow_temperature[:, -1:]).mean(2).expand(len(kwh), -1) / 4
-        days = torch.stack(
+        day_load = with_day_before(adjusted[:, :-1]).add_(response[:, -2:].flatten(1)[:, None])
+        past_known, known_before = known[:, :-1], previous_day(known[:, :-1])
+        day_weight = torch.cat([known_before, past_known], dim=-1).mul_(likeness)
+        both = known_before * last_known[:, None]
+        missed = (last_day[:, None] - day_load[..., :DAY]).mul_(both)
+        unusual = (day_load[..., DAY:] - ahead).mul_(past_known)
+        misses = [part.mean(2) for part in (missed, missed.abs(), unusual, unusual.abs())]
+        misses.append((missed.abs() @ last_weights[..., 1:2])[..., 0])
+        days = torch.cat(
             [
-                *(squash(part.mean(2)) for part in (missed, missed.abs(), unusual, unusual.abs())),
-                squash((missed.abs() @ last_weights[..., 1:2])[..., 0]),
-                *(warmer, both.mean(2), day_known[..., DAY:].mean(2)),
-                *(other_type[..., :DAY].mean(2), other_type[..., DAY:].mean(2)),
-                *(holiday[:, :-1].mean(2), year_end[:, :-1].mean(2)),
+                squash(torch.stack(misses, dim=1) / error),
+                *(shared_days[:, :1], both.mean(2)[:, None], past_known.mean(2)[:, None], shared_days[:, 1:]),
             ],
-            dim=-1,
-        )
+            dim=1,
+        ).mT
         return Features(
             centre=centre[:, 0],
             scale=scale[:, 0],

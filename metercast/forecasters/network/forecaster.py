@@ -1,17 +1,38 @@
 """A network as a forecaster."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from metercast.forecasters.base import QUANTILES, NewHours
+from metercast.forecasters.base import NewHours, no_forecasts
 from metercast.forecasters.history import LEADS, Floats, History, Ints
 from metercast.forecasters.levels import pull_to_levels
 from metercast.forecasters.network.base import Network
-from metercast.forecasters.network.windows import RECENT_DAYS, WindowCutter
+from metercast.forecasters.network.windows import RECENT_DAYS, WindowCutter, Windows, join_windows
 
+BATCH_WINDOWS = {"cpu": 128, "cuda": 4096}  # on a CPU, what stays in its cache
 _LEVEL_DAYS = 14
-_BATCH_WINDOWS = {"cpu": 96, "cuda": 4096}  # on a CPU, what stays in its cache
+
+_Result = TypeVar("_Result")
+
+
+class Piece(NamedTuple):
+    """One group of windows. It keeps nothing of the history, so that may move on."""
+
+    windows: Windows
+    places: Ints  # among the rows that were asked for
+    leads: Ints  # the network works on the wall clock, where a clock change repeats or skips one
+
+
+def cut_pieces(history: History, rows: Ints, origin: int, device: str = "cpu") -> Iterator[Piece]:
+    cutter, calendars, size = WindowCutter(history, device), history.calendar[rows], BATCH_WINDOWS[device]
+    leads = np.clip(history.wall_hour[origin : origin + LEADS] - history.wall_hour[origin], 0, LEADS - 1)
+    for calendar in set(calendars.tolist()):
+        alike = np.flatnonzero(calendars == calendar)
+        for start in range(0, len(alike), size):
+            places = alike[start : start + size]
+            yield Piece(cutter.cut(rows[places], np.array([origin])), places, leads)
 
 
 class NetworkForecaster:
@@ -27,26 +48,35 @@ class NetworkForecaster:
         """It learns by weekly retraining, not by the hour."""
 
     def forecast(self, history: History, rows: Ints, origin: int) -> Floats:
+        def work(network: Network) -> Floats:
+            quantiles = no_forecasts(len(rows))
+            for piece in cut_pieces(history, rows, origin, self._device):
+                (quantiles[piece.places],) = _forecast(network, [piece])
+            return quantiles
+
+        return self._on_any_device(work)
+
+    def forecast_pieces(self, pieces: list[Piece]) -> list[Floats]:
+        """Of one size, from any origins, as one batch."""
+        return self._on_any_device(lambda network: _forecast(network, pieces))
+
+    def _on_any_device(self, work: Callable[[Network], _Result]) -> _Result:
         if self._device != "cpu":
             try:
                 self._on_device = self._on_device or self._network.copy_to(self._device)
-                return self._forecast_with(self._on_device, history, rows, origin)
+                return work(self._on_device)
             except (RuntimeError, AssertionError) as error:  # torch asserts when it has no CUDA
                 if not self._on_device_failure:
                     raise
                 self._on_device_failure(error)
                 self._device, self._on_device = "cpu", None
-        return self._forecast_with(self._network, history, rows, origin)
+        return work(self._network)
 
-    def _forecast_with(self, network: Network, history: History, rows: Ints, origin: int) -> Floats:
-        quantiles = np.empty((len(rows), LEADS, len(QUANTILES)), np.float32)
-        cutter, size = WindowCutter(history, self._device), _BATCH_WINDOWS[self._device]
-        for start in range(0, len(rows), size):
-            windows = cutter.cut(rows[start : start + size], np.array([origin]))
-            batch, recent = network.quantiles_kwh(windows), windows.kwh[:, -RECENT_DAYS // 2 :].cpu().numpy()
-            pull_to_levels(batch, recent[:, -_LEVEL_DAYS - 1 : -1].reshape(len(batch), -1))
-            batch[np.isnan(recent).all(axis=(1, 2))] = np.nan
-            quantiles[start : start + size] = batch
-        # The network works on the wall clock, where a clock change repeats or skips a lead.
-        leads = history.wall_hour[origin : origin + LEADS] - history.wall_hour[origin]
-        return quantiles[:, np.clip(leads, 0, LEADS - 1)]
+
+def _forecast(network: Network, pieces: list[Piece]) -> list[Floats]:
+    windows = join_windows([piece.windows for piece in pieces])
+    batch = network.quantiles_kwh(Windows(*(part.to(network.device) for part in windows)))
+    recent = windows.kwh[:, -RECENT_DAYS // 2 :].cpu().numpy()
+    pull_to_levels(batch, recent[:, -_LEVEL_DAYS - 1 : -1].reshape(len(batch), -1))
+    batch[np.isnan(recent).all(axis=(1, 2))] = np.nan
+    return [part[:, piece.leads] for piece, part in zip(pieces, np.split(batch, len(pieces)), strict=True)]

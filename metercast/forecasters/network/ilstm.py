@@ -13,8 +13,9 @@ from torch.nn import functional
 from metercast.forecasters.history import DAY, LEADS, WEEK, DayFlag
 from metercast.forecasters.network.base import Network
 from metercast.forecasters.network.features import squash
-from metercast.forecasters.network.weather_response import fill_weather, weighted_mean
-from metercast.forecasters.network.windows import Windows
+from metercast.forecasters.network.surroundings import fill_weather
+from metercast.forecasters.network.weather_response import weighted_mean
+from metercast.forecasters.network.windows import Windows, for_each_window
 
 PERIODS_HOURS = (8, 4, 2, 1)
 _INPUTS = 13  # the last is the vacation flag
@@ -81,11 +82,14 @@ def _inputs(windows: Windows) -> tuple[Tensor, Tensor, Tensor, Tensor, Tensor]:
     usual = usual / (torch.stack([weight * known[:, earlier(days)] for days, weight in lags]).sum(0) + 1e-9)
     seen, residual = known[:, earlier(0)], (load[:, earlier(0)] - usual) * known[:, earlier(0)]
     error = weighted_mean(residual.abs(), seen) + 0.03
-    temperature, flags = fill_weather(windows.weather[:, 0])[0].expand(len(kwh), -1, -1), windows.day_flags
+    temperature, flags, wall_hour = (
+        for_each_window(part, len(kwh))
+        for part in (fill_weather(windows.weather[:, 0])[0], windows.day_flags, windows.wall_hour)
+    )
     off, holiday, vacation = (
         (flags & flag.value).clamp(max=1).float() for flag in (DayFlag.OFF, DayFlag.HOLIDAY, DayFlag.VACATION)
     )
-    angle = ((windows.wall_hour[:, None] % DAY + torch.arange(DAY, device=kwh.device)) * (2 * math.pi / DAY))[:, None]
+    angle = ((wall_hour[:, None] % DAY + torch.arange(DAY, device=kwh.device)) * (2 * math.pi / DAY))[:, None]
     steps = [
         *(squash(residual / error), seen, squash(usual), squash(residual.roll(1, dims=1) / error)),
         temperature[:, earlier(0)] / 15 - 1,

@@ -19,6 +19,7 @@ from metercast.forecasters.network.features import (
     Features,
     squash,
 )
+from metercast.forecasters.network.layers import BiGru, Dense, tanh
 from metercast.forecasters.network.windows import DAYS_AGO, Windows
 
 PATCH_HOURS = 6
@@ -33,7 +34,7 @@ class CausalBlock(nn.Module):
     def __init__(self, width: int, dilation: int) -> None:
         super().__init__()
         self.dilation = dilation
-        self.taps = nn.Linear(2 * width, width)
+        self.taps = Dense(2 * width, width)
 
     def forward(self, patches: Tensor) -> Tensor:
         earlier = functional.pad(patches[:, : -self.dilation], (0, 0, self.dilation, 0))
@@ -43,7 +44,7 @@ class CausalBlock(nn.Module):
 class FeedForward(nn.Module):
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
-        self.layers = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, hidden), nn.SiLU(), nn.Linear(hidden, width))
+        self.layers = nn.Sequential(nn.LayerNorm(width), Dense(width, hidden), nn.SiLU(), Dense(hidden, width))
 
     def forward(self, values: Tensor) -> Tensor:
         return values + self.layers(values)
@@ -52,11 +53,11 @@ class FeedForward(nn.Module):
 class AdditiveAttention(nn.Module):
     def __init__(self, width: int, hidden: int = 32) -> None:
         super().__init__()
-        self.query, self.key = nn.Linear(width, hidden), nn.Linear(width, hidden, bias=False)
+        self.query, self.key = Dense(width, hidden), Dense(width, hidden, bias=False)
         self.score = nn.Linear(hidden, 1, bias=False)
 
     def forward(self, future: Tensor, past: Tensor) -> Tensor:
-        scores = self.score(torch.tanh(self.query(future)[:, :, None] + self.key(past)[:, None]))
+        scores = self.score(tanh(self.query(future)[:, :, None] + self.key(past)[:, None]))
         return scores[..., 0].softmax(-1) @ past
 
 
@@ -68,7 +69,7 @@ class Analogues(nn.Module):
         days_ago = torch.as_tensor(DAYS_AGO[:-1]).float()
         self.age = nn.Parameter(0.1 * torch.randn(len(days_ago), _KEY_WIDTH))
         self.describe = nn.Linear(DAY_FEATURES, _KEY_WIDTH)
-        self.query = nn.Linear(summary_width, _ANALOGUES * _KEY_WIDTH)
+        self.query = Dense(summary_width, _ANALOGUES * _KEY_WIDTH)
         memory_days = torch.tensor([2.0, 5.0, 14.0]).repeat(2)[:, None]
         same_weekday = torch.tensor([0.0, 2.5]).repeat_interleave(3)[:, None] * (days_ago % 7 == 0)
         self.prior = nn.Parameter(same_weekday - 1.5 * torch.log1p(days_ago.clamp(max=60) / memory_days))
@@ -97,24 +98,24 @@ class TcnBigruAttention(Network):
     def __init__(self, width: int = 48, summary_width: int = 192, lead_width: int = 128) -> None:
         super().__init__()
         self.features = FeatureMaker()
-        self.embed = nn.Linear(PATCH_HOURS * STEP_FEATURES, width)
+        self.embed = Dense(PATCH_HOURS * STEP_FEATURES, width)
         self.tcn = nn.Sequential(*(CausalBlock(width, dilation) for dilation in (1, 2, 4)), nn.LayerNorm(width))
-        self.bigru = nn.GRU(width, width // 2, batch_first=True, bidirectional=True)
+        self.bigru = BiGru(width)
         self.attention = AdditiveAttention(width)
         self.summarise = nn.Sequential(
-            nn.Linear((2 * _FUTURE_PATCHES + 1) * width + WINDOW_FEATURES, summary_width),
+            Dense((2 * _FUTURE_PATCHES + 1) * width + WINDOW_FEATURES, summary_width),
             FeedForward(summary_width, 2 * summary_width),
             nn.LayerNorm(summary_width),
         )
         self.analogues = Analogues(summary_width)
-        self.lead_input = nn.Linear(LEAD_FEATURES + 5 * _ANALOGUES, lead_width)
+        self.lead_input = Dense(LEAD_FEATURES + 5 * _ANALOGUES, lead_width)
         self.lead_position = nn.Parameter(0.1 * torch.randn(LEADS, lead_width))
-        self.lead_context = nn.Linear(summary_width + 2 * width, lead_width)
-        self.lead_gate = nn.Linear(summary_width, lead_width)
+        self.lead_context = Dense(summary_width + 2 * width, lead_width)
+        self.lead_gate = Dense(summary_width, lead_width)
         self.first = FeedForward(lead_width, lead_width)
-        self.across_leads = nn.Linear(LEADS, LEADS)
+        self.across_leads = Dense(LEADS, LEADS)
         self.second = FeedForward(lead_width, 2 * lead_width)
-        self.output = nn.Linear(lead_width, GUESSES + _ANALOGUES + 3)
+        self.output = Dense(lead_width, GUESSES + _ANALOGUES + 3)
         nn.init.zeros_(self.output.weight)
         nn.init.zeros_(self.output.bias)
 
@@ -126,7 +127,7 @@ class TcnBigruAttention(Network):
     def predict(self, features: Features) -> Tensor:
         patches = features.steps.flatten(2).unflatten(2, (-1, PATCH_HOURS)).transpose(1, 2).flatten(2)
         patches = self.tcn(self.embed(patches))
-        patches = patches + self.bigru(patches)[0]
+        patches = patches + self.bigru.states(patches)
         past, future = patches[:, :-_FUTURE_PATCHES], patches[:, -_FUTURE_PATCHES:]
         future = torch.cat([future, self.attention(future, past)], dim=-1)
         summary = self.summarise(torch.cat([future.flatten(1), past[:, -1], features.window], dim=1))

@@ -13,16 +13,20 @@ RECENT_DAYS = 56
 # The fortnight around this day last year, then the last eight weeks, then the day to forecast.
 DAYS_AGO = np.concatenate([np.arange(372, 356, -1), np.arange(RECENT_DAYS, -1, -1)])
 _HOUR_OFFSETS = np.arange(DAY) - DAY * DAYS_AGO[:, None]
+_LAST_WEEK = np.s_[:, -WEEK // DAY - 1 : -1]
 
 
 class Windows(NamedTuple):
-    """A batch of windows. Each day starts at the origin's hour of the day, and NaN is unknown."""
+    """A batch of windows. Each day starts at the origin's hour of the day, and NaN is unknown.
+
+    They lie in groups of one size, each with one origin and calendar. In training, each window is its own group.
+    """
 
     kwh: Tensor  # [windows, days, 24], the last day always unknown
-    weather: Tensor  # [windows, WEATHER, days, 24], or one for all if they share their origin
-    day_flags: Tensor  # [windows, days, 24]
+    weather: Tensor  # [groups, WEATHER, days, 24]
+    day_flags: Tensor  # [groups, days, 24]
     site_anomaly: Tensor  # [windows, 168]
-    wall_hour: Tensor  # [windows], of the origin
+    wall_hour: Tensor  # [groups], of the origin
     kind: Tensor  # [windows]
 
 
@@ -31,45 +35,45 @@ class WindowCutter:
 
     def __init__(self, history: History, device: str = "cpu") -> None:
         self._history, self._device = history, device
-        self._kwh, self._weather, self._day_flags, self._site_anomaly, self._columns, self._hour_offsets = (
-            self._tensor(array)
-            for array in (
-                *(history.kwh, history.weather, history.day_flags, history.site_anomaly),
-                *(history.column_of_wall_hour, _HOUR_OFFSETS),
-            )
-        )
+        self._kwh, self._weather = self._tensor(history.kwh), self._tensor(history.weather)
+        self._day_flags, self._site_anomaly = self._tensor(history.day_flags), self._tensor(history.site_anomaly)
 
     def cut(self, rows: Ints, origins: Ints) -> Windows:
-        """The windows of these meters at these origin columns, or at one origin that they share."""
+        """The windows of these meters at these origin columns. Meters with one calendar may share one origin."""
         history = self._history
-        row, origin, wall_hour, kind, calendar = map(
-            self._tensor, (rows, origins, history.wall_hour[origins], history.kind[rows], history.calendar[rows])
+        wall_hour = history.wall_hour[origins]
+        hours = history.columns_at(wall_hour[:, None, None] + _HOUR_OFFSETS)
+        nan_if_too_early, nan_if_unknown = (
+            self._tensor(np.where(mask, np.float32(nan), 0))
+            for mask in (hours < 0, (hours < 0) | (hours >= origins[:, None, None]))
         )
-        offsets = wall_hour[:, None, None] + (self._hour_offsets - int(history.wall_hour[0]))
-        columns = self._columns.take(offsets.clamp(0, len(self._columns) - 1))
-        unknown = (offsets < 0) | (columns >= origin[:, None, None])
-        kwh = _gather(self._kwh, row, columns) + torch.where(unknown, nan, 0.0)
+        columns, kind = self._tensor(np.maximum(hours, 0)), history.kind[rows]
+        kwh = self._gather(self._kwh, rows, columns).add_(nan_if_unknown)
         hide_faults(kwh)
-        last_week = np.s_[:, -WEEK // DAY - 1 : -1]
-        anomaly = _gather(self._site_anomaly, kind, columns[last_week]).masked_fill_(unknown[last_week], nan)
+        anomaly = self._gather(self._site_anomaly, kind, columns[_LAST_WEEK]).add_(nan_if_unknown[_LAST_WEEK])
+        weather = self._weather.index_select(1, columns.flatten()).unflatten(1, columns.shape).add_(nan_if_too_early)
         return Windows(
             kwh=kwh,
-            weather=self._weather[:, columns].masked_fill_(offsets < 0, nan).swapaxes(0, 1).contiguous(),
-            day_flags=_gather(self._day_flags, calendar, columns),
+            weather=weather.swapaxes(0, 1).contiguous(),
+            day_flags=self._gather(self._day_flags, history.calendar[rows[: len(origins)]], columns),
             site_anomaly=anomaly.flatten(1),
-            wall_hour=wall_hour.expand(len(rows)).clone(),
-            kind=kind,
+            wall_hour=self._tensor(wall_hour),
+            kind=self._tensor(kind),
         )
+
+    def _gather(self, table: Tensor, rows: Ints, columns: Tensor) -> Tensor:
+        if len(columns) > 1:
+            return table.take(self._tensor(rows[:, None, None] * table.shape[1]) + columns)
+        shared = table[rows.min() : rows.max() + 1].index_select(1, columns.flatten())  # several times faster on a CPU
+        return shared.index_select(0, self._tensor(rows - rows.min())).unflatten(1, columns.shape[1:])
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self._device)
 
 
-def _gather(table: Tensor, rows: Tensor, columns: Tensor) -> Tensor:
-    if len(columns) == 1:  # several times faster on a CPU
-        return table[rows].gather(1, columns.flatten(1).expand(len(rows), -1)).unflatten(1, columns.shape[1:])
-    return table.take(rows[:, None, None] * table.shape[1] + columns)
-
-
 def join_windows(batches: list[Windows]) -> Windows:
     return Windows(*(torch.cat(parts) for parts in zip(*batches, strict=True)))
+
+
+def for_each_window(by_group: Tensor, windows: int) -> Tensor:
+    return by_group[:, None].expand(-1, windows // len(by_group), *by_group.shape[1:]).flatten(0, 1)
