@@ -3,9 +3,9 @@
 After "Short-Term Forecasting of Daily Electricity of Different Campus Building Clusters Based on a
 Combined Forecasting Model". Here each hour of the day is its own series, and a new hour slides one of them on.
 
-No optimiser runs. With the length fixed, the line's forecast is a constant filter, and so are ARMA's
-whitening and forecast for given coefficients. An update is one matrix product with a bank of such filters,
-and the one with the highest exact likelihood gives the forecast.
+No optimiser runs. With the length fixed, the line's forecast is a constant filter, and so is ARMA's for given
+coefficients, whose likelihood is then a quadratic form. An update is one matrix product with a bank of such forms,
+and the coefficients with the highest exact likelihood give the forecast.
 """
 
 from functools import cache
@@ -52,15 +52,15 @@ def next_values(series: Floats) -> tuple[Floats, Floats]:
     >>> round(float(line[0]), 3)
     15.0
     """
-    whitening, predictors, line = _filters()
+    sums_of_squares, predictors, line = _filters()
     mean = known_mean(series)
     centred = np.where(np.isnan(series), 0, series - mean[:, None])
     shape = centred / (np.abs(centred).max(axis=1, keepdims=True) + np.float32(1e-30))
     best = np.empty(len(series), np.int64)
     for start in range(0, len(series), _ROWS_PER_PRODUCT):
         part = shape[start : start + _ROWS_PER_PRODUCT]
-        innovations = (part @ whitening).reshape(len(part), DAYS, -1)
-        best[start : start + _ROWS_PER_PRODUCT] = np.einsum("sdf,sdf->sf", innovations, innovations).argmin(axis=1)
+        products = (part[:, :, None] * part[:, None]).reshape(len(part), -1)
+        best[start : start + _ROWS_PER_PRODUCT] = (products @ sums_of_squares).argmin(axis=1)
     return mean + (centred * predictors[best]).sum(axis=1), mean + (centred * line).sum(axis=1)
 
 
@@ -78,7 +78,7 @@ def _filters() -> tuple[Floats, Floats, Floats]:
         predictors.append(np.linalg.solve(correlation[:DAYS, :DAYS], correlation[:DAYS, DAYS]))
     day = np.arange(DAYS) - (DAYS - 1) / 2
     return (
-        np.array(whitening, np.float32).transpose(2, 1, 0).reshape(DAYS, -1),
+        np.column_stack([(matrix.T @ matrix).ravel() for matrix in whitening]).astype(np.float32),
         np.array(predictors, np.float32),
         (day * (DAYS + 1) / 2 / (day @ day)).astype(np.float32),
     )

@@ -16,27 +16,28 @@ _USUAL_REPEAT_SHARE = 0.2
 def hide_faults(load: Floats | Tensor) -> None:
     """Set spikes and stuck runs in [windows, days, 24] to NaN, in place, on whichever device it is."""
     kwh = torch.as_tensor(load)
-    highs, lows = _daily_highs(kwh), -_daily_highs(-kwh)
-    _hide_spikes(kwh, highs, lows)
-    flat = (highs == lows) & (highs != 0)
+    # Pooling is several times faster than `amax` over so few values.
+    signed = torch.stack([kwh, -kwh]).nan_to_num_(-inf).flatten(2)
+    extremes = functional.max_pool1d(signed, DAY)
+    _hide_spikes(kwh, extremes)
+    highs, minus_lows = extremes
+    flat = (highs == -minus_lows) & (highs != 0)
     if flat.any():
         _hide_stuck_runs(kwh, torch.where(flat, highs, nan))
 
 
-def _daily_highs(kwh: Tensor) -> Tensor:
-    """Pooling is several times faster than `amax` over so few values."""
-    return functional.max_pool1d(kwh.nan_to_num(-inf).flatten(1), DAY)
+def _hide_spikes(kwh: Tensor, extremes: Tensor) -> None:
+    """A spike is a few hours far outside the range of other days. A longer excursion is a new level.
 
-
-def _hide_spikes(kwh: Tensor, highs: Tensor, lows: Tensor) -> None:
-    """A spike is a few hours far outside the range of other days. A longer excursion is a new level."""
-    high, low = highs.topk(2).values[:, 1:], lows.topk(2, largest=False).values[:, 1:]
-    margin = _SPIKE_RANGES * torch.maximum(high - low, 0.5 * high.abs())
-    ceiling, floor = high + margin, low - margin
-    windows, days = (((highs > ceiling) | (lows < floor)) & (high > low)).nonzero(as_tuple=True)
+    `extremes` is [2, windows, days]: each day's highest load, and minus its lowest.
+    """
+    second = extremes.scatter(2, extremes.argmax(2, keepdim=True), -inf).amax(2, keepdim=True)
+    span = second.sum(0)
+    limits = second.add(torch.maximum(span, 0.5 * second[0].abs()), alpha=_SPIKE_RANGES)
+    windows, days = ((extremes > limits).any(0) & (span > 0)).nonzero(as_tuple=True)
     if len(windows):
         suspect = kwh[windows, days]
-        outside = (suspect > ceiling[windows]) | (suspect < floor[windows])
+        outside = (suspect > limits[0, windows]) | (suspect < -limits[1, windows])
         brief = outside.sum(1, keepdim=True) <= _LONGEST_SPIKE_HOURS
         kwh[windows, days] = suspect.masked_fill(outside & brief, nan)
 

@@ -80,14 +80,15 @@ class History:
         """
         columns = np.arange(max(start, 0), stop)
         earlier = self.columns_at(self.wall_hour[columns] - WEEK * np.arange(1, 4)[:, None])
-        for kind in np.unique(self.kind):
+        for kind in np.flatnonzero(np.bincount(self.kind) >= _MIN_SITE_METERS):
             rows = np.flatnonzero(self.kind == kind)[:, None]
             kwh = self.load_at(rows, columns)
             usual = known_mean(self.load_at(rows[:, None], earlier), axis=1)
             with np.errstate(invalid="ignore"):
-                change = np.clip((kwh - usual) / (np.abs(kwh) + np.abs(usual)), -0.3, 0.3)
-            meters = np.isfinite(change).sum(axis=0)
-            shrunk_mean = np.nansum(change, axis=0) / (meters + _MIN_SITE_METERS)
+                change = ((kwh - usual) / (np.abs(kwh) + np.abs(usual))).clip(-0.3, 0.3)
+            known = np.isfinite(change)
+            meters = known.sum(axis=0)
+            shrunk_mean = np.where(known, change, 0).sum(axis=0) / (meters + _MIN_SITE_METERS)
             self.site_anomaly[kind, columns] = np.where(meters >= _MIN_SITE_METERS, shrunk_mean, np.nan)
 
 

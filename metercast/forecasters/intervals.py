@@ -27,7 +27,7 @@ class Intervals:
     def learn(self, rows: Ints, published: Floats, actual: Floats) -> None:
         """Hours count by their interval's width, so that a boiler's idle summer doesn't narrow its winter."""
         stretch, usual_width = self.state["log_stretch"], self.state["usual_width_kwh"]
-        width = np.nan_to_num(np.abs(published[..., [P10, P90]] - published[..., [MEDIAN]]))
+        width = np.fmax(np.abs(published[..., [P10, P90]] - published[..., [MEDIAN]]), 0)
         usual, mean = usual_width[rows], self._by_band(width)
         usual_width[rows] = usual = np.where(usual > 0, usual + 0.1 * self._rate * (mean - usual), mean)
         weight = np.minimum(width / (usual[:, self._bands] + 1e-20), _HEAVIEST_HOUR) * np.isfinite(actual)[..., None]

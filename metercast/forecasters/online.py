@@ -37,7 +37,13 @@ class RiverOnline:
         self._next_hour[hours.rows] = history.first_hour + hours.columns[-1] + 1
 
     def forecast(self, history: History, rows: Ints, origin: int) -> Floats:
-        departures = np.array([self._models[row].forecast(DAY) for row in rows.tolist()], np.float32)
+        departures = next_day([self._models[row] for row in rows.tolist()])
         hours_behind = history.first_hour + origin - self._next_hour[rows]
         departures = np.take_along_axis(departures, (hours_behind[:, None] + np.arange(LEADS)) % DAY, axis=1)
         return without_interval(usual_kwh(history, rows, np.arange(origin, origin + LEADS)) + departures)
+
+
+def next_day(models: list[HoltWinters]) -> Floats:
+    """What `forecast(24)` gives for models without a trend, many times faster."""
+    shapes = np.array([list(model.season or ())[-DAY:] for model in models])
+    return (shapes + [[model.level[-1]] for model in models]).astype(np.float32)

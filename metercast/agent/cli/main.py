@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that the others start quickly."""
 
+import atexit
+import gc
 import os
 import sqlite3
 import sys
@@ -42,6 +44,9 @@ def _options(
 def main() -> None:
     # Before numpy loads: its threads would only fight torch's, and the host's other work, for the cores.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Searching torch's and scipy's objects for garbage takes a second, as they load and again at exit.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app(prog_name="metercast")

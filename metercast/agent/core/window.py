@@ -1,5 +1,7 @@
 """The rolling window: one buffer of a site's last 54 weeks, of which the 15 days and the 168 hours are parts."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from metercast.agent.core.roster import Roster
@@ -34,12 +36,22 @@ class Window:
         assert origin >= self.origin, "a window can't go back"
         self.origin = origin
         if self.column + AHEAD_HOURS > _COLUMNS:
-            old = self.history
-            shift = min(self.column - HISTORY_HOURS, _COLUMNS)
-            for row in (*old.kwh, *old.weather):
-                row[: _COLUMNS - shift], row[_COLUMNS - shift :] = row[shift:], np.nan
-            self.history = self.roster.history(origin - HISTORY_HOURS, old.kwh, old.weather)
+            self._roll(origin - HISTORY_HOURS)
             self._revised_from = min(self._revised_from, origin - WEEK)
+
+    def _roll(self, first_hour: int) -> None:
+        """The large arrays move in place, and only the new hours' calendars are worked out."""
+        old = self.history
+        shift = min(first_hour - old.first_hour, _COLUMNS)
+        for row in (*old.kwh, *old.weather):
+            row[: _COLUMNS - shift], row[_COLUMNS - shift :] = row[shift:], np.nan
+        new = self.roster.history(first_hour + _COLUMNS - shift, old.kwh[:, -shift:], old.weather[:, -shift:])
+        self.history = replace(
+            old,
+            first_hour=first_hour,
+            wall_hour=np.concatenate([old.wall_hour[shift:], new.wall_hour]),
+            day_flags=np.concatenate([old.day_flags[:, shift:], new.day_flags], axis=1),
+        )
 
     def write(self, first_row: int, start: int, kwh: Floats) -> None:
         """Replace the hours from `start` on of consecutive rows. None may lie at the origin or after it."""
