@@ -26,10 +26,10 @@ _HIDE: dict[str, Callable[[Windows], Tensor]] = {
 def attention(network: Network, windows: Windows) -> Floats:
     """The mean share of attention on each six hours of the week before the origin, oldest first."""
     assert isinstance(network, TcnBigruAttention)
-    scores: list[Tensor] = []
-    with network.attention.score.register_forward_hook(lambda layer, inputs, output: scores.append(output)):
+    shares: list[Tensor] = []
+    with network.attention.shares.register_forward_hook(lambda layer, inputs, output: shares.append(output)):
         network.quantiles_kwh(windows)
-    return scores[0][..., 0].softmax(-1).mean((0, 1)).numpy()
+    return shares[0].mean((0, 1)).numpy()
 
 
 def cost_of_hiding(network: Network, examples: Examples) -> dict[str, float]:

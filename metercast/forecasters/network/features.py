@@ -48,7 +48,7 @@ class Features(NamedTuple):
 
 def squash(values: Tensor) -> Tensor:
     """Nearly linear about zero and like a square root far from it, so outliers keep their order."""
-    return values * torch.rsqrt(1 + 0.5 * values.abs())
+    return values * values.abs().mul_(0.5).add_(1).rsqrt_()
 
 
 def _median_of_three(a: Tensor, b: Tensor, c: Tensor) -> Tensor:

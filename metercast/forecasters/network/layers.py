@@ -7,11 +7,6 @@ _FEWEST_ROWS_FOR_ONEDNN = 96
 _HAS_MKL_AND_ONEDNN = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
 
 
-def tanh(values: Tensor) -> Tensor:
-    """torch's own takes eight times as long as its sigmoid on some processors."""
-    return 2 * (2 * values).sigmoid_() - 1
-
-
 def is_known(values: Tensor) -> Tensor:
     """1 or, for NaN, 0. Unlike `isnan`, it makes no booleans, which torch handles one at a time."""
     return torch.eq(values, values, out=torch.empty_like(values))

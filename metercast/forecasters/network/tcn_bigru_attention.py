@@ -19,7 +19,7 @@ from metercast.forecasters.network.features import (
     Features,
     squash,
 )
-from metercast.forecasters.network.layers import BiGru, Dense, tanh
+from metercast.forecasters.network.layers import BiGru, Dense
 from metercast.forecasters.network.windows import DAYS_AGO, Windows
 
 PATCH_HOURS = 6
@@ -38,13 +38,13 @@ class CausalBlock(nn.Module):
 
     def forward(self, patches: Tensor) -> Tensor:
         earlier = functional.pad(patches[:, : -self.dilation], (0, 0, self.dilation, 0))
-        return patches + functional.silu(self.taps(torch.cat([earlier, patches], dim=-1)))
+        return patches + functional.silu(self.taps(torch.cat([earlier, patches], dim=-1)), inplace=True)
 
 
 class FeedForward(nn.Module):
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
-        self.layers = nn.Sequential(nn.LayerNorm(width), Dense(width, hidden), nn.SiLU(), Dense(hidden, width))
+        self.layers = nn.Sequential(nn.LayerNorm(width), Dense(width, hidden), nn.SiLU(inplace=True), Dense(hidden, width))
 
     def forward(self, values: Tensor) -> Tensor:
         return values + self.layers(values)
@@ -55,10 +55,12 @@ class AdditiveAttention(nn.Module):
         super().__init__()
         self.query, self.key = Dense(width, hidden), Dense(width, hidden, bias=False)
         self.score = nn.Linear(hidden, 1, bias=False)
+        self.shares = nn.Softmax(-1)
 
     def forward(self, future: Tensor, past: Tensor) -> Tensor:
-        scores = self.score(tanh(self.query(future)[:, :, None] + self.key(past)[:, None]))
-        return scores[..., 0].softmax(-1) @ past
+        # Under a softmax, tanh(x) is the same as 2 sigmoid(2x), which some processors do eight times as fast.
+        pairs = (2 * self.query(future))[:, :, None] + (2 * self.key(past))[:, None]
+        return self.shares(2 * self.score(pairs.sigmoid_())[..., 0]) @ past
 
 
 class Analogues(nn.Module):
@@ -135,8 +137,9 @@ class TcnBigruAttention(Network):
         analogues, analogue_features = self.analogues(summary, features)
         context = self.lead_context(torch.cat([summary[:, None].expand(-1, _FUTURE_PATCHES, -1), future], dim=-1))
         leads = self.lead_input(torch.cat([features.leads, analogue_features], dim=1).mT)
-        leads = leads * (1 + 0.5 * self.lead_gate(summary)[:, None]) + context.repeat_interleave(PATCH_HOURS, dim=1)
-        leads = self.first(leads + self.lead_position.to(leads.dtype))
+        gate = 1 + 0.5 * self.lead_gate(summary)[:, None, None]
+        leads = torch.addcmul(context[:, :, None], leads.unflatten(1, (-1, PATCH_HOURS)), gate).flatten(1, 2)
+        leads = self.first(leads.add_(self.lead_position))
         leads = self.second(leads + self.across_leads(leads.mT).mT)
 
         mixture, shift, spread = self.output(leads).float().split([GUESSES + _ANALOGUES, 1, 2], dim=-1)
