@@ -33,13 +33,13 @@ def study(record, start, steps):
     random, everyone = np.random.default_rng(0), np.arange(len(record.kwh))
     stop = record.stop_hour - WITHIN_HOURS - 24
     step_origins = set(random.integers(start + 336, stop, steps).tolist())
-    drifts, was_drifting, caught, peaks = 0, np.zeros(len(everyone), bool), [], []
-    for engine, forecasts in plain_backtest(record).run(
-        start, stop, lambda origin: everyone if is_learning_origin(origin) else None
-    ):
+    drifts, caught, peaks = set(), [], []
+    asked = dict.fromkeys(step_origins, NOBODY) | dict.fromkeys(
+        filter(is_learning_origin, range(start, stop)), everyone
+    )
+    for engine, forecasts in plain_backtest(record).run(start, stop, asked.get):
         origin = engine.window.origin
-        drifts += (engine.ensemble.drift.drifting & ~was_drifting).sum()
-        was_drifting = engine.ensemble.drift.drifting
+        drifts |= set(enumerate(engine.state["drift_hours"][:, -1].tolist()))
         if origin in step_origins:
             caught += caught_step(engine, record, random).tolist()
         if forecasts:
@@ -52,7 +52,7 @@ def study(record, start, steps):
             peaks.append(
                 np.column_stack([chance_of_passing(forecasts.blend, limit)[0], came > limit])[np.isfinite(came)]
             )
-    return drifts / len(everyone) / ((stop - start) / 730), caught, np.concatenate(peaks)
+    return sum(hour > 0 for _, hour in drifts) / len(everyone) / ((stop - start) / 730), caught, np.concatenate(peaks)
 
 
 def main():

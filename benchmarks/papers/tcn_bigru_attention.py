@@ -13,6 +13,7 @@ from torch import nn
 from benchmarks.papers.shared import INPUTS, buildings, mae, mean_and_spread, train
 from benchmarks.shared import parser, print_markdown, sites
 from metercast.forecasters.base import MEDIAN
+from metercast.forecasters.cleaning import hide_faults
 from metercast.forecasters.network.tcn_bigru_attention import CausalBlock
 from metercast.forecasters.network.weights import shipped_network
 from metercast.forecasters.network.windows import WindowCutter
@@ -65,6 +66,7 @@ def pretrained(history, building):
     """Like the others, it gets no weather forecast."""
     origins = building.first_column + building.test
     windows = WindowCutter(history).cut(np.full(len(origins), building.row), origins)
+    hide_faults(windows.kwh)
     windows.weather[:, :, -1] = np.nan
     actual = history.kwh[building.row, origins[:, None] + np.arange(24)]
     return np.abs(shipped_network().quantiles_kwh(windows)[..., MEDIAN] - actual).mean() / building.scale_kwh

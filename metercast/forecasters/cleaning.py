@@ -13,6 +13,7 @@ _LONGEST_SPIKE_HOURS = 3
 _USUAL_REPEAT_SHARE = 0.2
 
 
+@torch.inference_mode()
 def hide_faults(load: Floats | Tensor) -> None:
     """Set spikes and stuck runs in [windows, days, 24] to NaN, in place, on whichever device it is."""
     kwh = torch.as_tensor(load)

@@ -37,19 +37,20 @@ class _Detectors:
 
     def update(self, rows: Ints, hours: Ints, signal: Floats) -> list[Drift]:
         """Each meter's first drift in `signal` [rows, hours], where NaN is unknown. After one, it needs a reset."""
-        drifts, numbers = [], hours.tolist()
+        drifts, numbers, earlier = [], hours.tolist(), self.signal[rows]
+        begun = set(rows[earlier.any(axis=1)].tolist())  # a test begins at a meter's first signal that is not zero
         for row, values in zip(rows.tolist(), signal.tolist(), strict=True):
             detector = self._detectors.get(row)
             for hour, value in zip(numbers, values, strict=True):
-                if isnan(value) or (detector is None and value == 0 and not self.signal[row].any()):
+                if isnan(value) or not (detector or value or row in begun):
                     continue
-                if detector is None:
+                if not detector:
                     detector = self._detectors[row] = self._rebuilt(row)
                 detector.update(value)
                 if detector.drift_detected:
                     drifts.append(Drift(row, hour, value > 0))
                     break
-        joined, kept = np.concatenate([self.signal[rows], signal], axis=1), self.signal.shape[1]
+        joined, kept = np.concatenate([earlier, signal], axis=1), self.signal.shape[1]
         if np.isnan(signal).any():
             joined = np.take_along_axis(joined, np.isfinite(joined).argsort(axis=1, stable=True), axis=1)
         self.signal[rows] = joined[:, -kept:]
@@ -57,8 +58,8 @@ class _Detectors:
 
     def _rebuilt(self, row: int) -> PageHinkley:
         detector = pickle.loads(self._calm)
-        for earlier in np.trim_zeros(self.signal[row], "f").tolist():
-            detector.update(earlier)
+        for value in np.trim_zeros(self.signal[row], "f").tolist():
+            detector.update(value)
         return detector
 
     def reset(self, row: int) -> None:

@@ -88,7 +88,7 @@ class History:
                 change = ((kwh - usual) / (np.abs(kwh) + np.abs(usual))).clip(-0.3, 0.3)
             known = np.isfinite(change)
             meters = known.sum(axis=0)
-            shrunk_mean = np.where(known, change, 0).sum(axis=0) / (meters + _MIN_SITE_METERS)
+            shrunk_mean = np.where(known, change, 0).sum(axis=0, dtype=float) / (meters + _MIN_SITE_METERS)
             self.site_anomaly[kind, columns] = np.where(meters >= _MIN_SITE_METERS, shrunk_mean, np.nan)
 
 

@@ -1,6 +1,7 @@
 """A coarse meter reads only a few values, and a boiler that is off reads exactly zero. A good median is one of them."""
 
 import numpy as np
+import torch
 
 from metercast.forecasters.base import MEDIAN, P10, P90
 from metercast.forecasters.history import Floats
@@ -18,11 +19,14 @@ def pull_to_levels(quantiles: Floats, recent_kwh: Floats) -> None:
     ordered, apart = np.sort(recent_kwh, axis=1), _REPEATS_OF_A_LEVEL - 1
     repeats = ordered[:, apart:] == ordered[:, :-apart]
     rows = np.flatnonzero(repeats.any(axis=1))
-    levels = np.where(repeats[rows], ordered[rows, apart:], np.nan)
     low, median, high = (quantiles[rows, :, index] for index in (P10, MEDIAN, P90))
-    offsets = levels[:, None] - median[..., None]
-    up = np.min(offsets, axis=2, where=offsets >= 0, initial=np.inf)
-    down = -np.max(offsets, axis=2, where=offsets < 0, initial=-np.inf)
+    levels = np.sort(np.where(repeats[rows], ordered[rows, apart:], np.inf), axis=1)
+    levels = np.pad(levels, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
+    above = torch.searchsorted(torch.as_tensor(levels), torch.as_tensor(median)).clamp(1, levels.shape[1] - 1).numpy()
+    up, down = (
+        np.take_along_axis(levels, above, axis=1) - median,
+        median - np.take_along_axis(levels, above - 1, axis=1),
+    )
     distance, reach = np.minimum(up, down), np.minimum((up + down) / 2, _REACH * (high - low))
     remaining = np.clip(reach - _STEEPNESS * (reach - distance), 0, distance)
     quantiles[rows, :, MEDIAN] = np.clip(median + np.where(up < down, 1, -1) * (distance - remaining), low, high)

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from importlib.resources import files
 from itertools import islice
 
@@ -5,12 +6,16 @@ import numpy as np
 import pytest
 import torch
 
-from metercast.forecasters.base import NETWORK
+from metercast.agent.calendars.day_types import Calendar
+from metercast.forecasters.base import ILSTM, NETWORK
+from metercast.forecasters.cleaning import hide_faults
+from metercast.forecasters.history import DayFlag
 from metercast.forecasters.network import pretraining
 from metercast.forecasters.network.examples import ExampleSource
 from metercast.forecasters.network.finetuning import TooLittleHistory, fine_tune
-from metercast.forecasters.network.forecaster import NetworkForecaster
+from metercast.forecasters.network.forecaster import NetworkForecaster, cut_pieces
 from metercast.forecasters.network.weights import BadWeights, dump_network, load_network, shipped_network
+from metercast.forecasters.network.windows import WindowCutter
 from tests.support.histories import history_of, simulated_record
 
 HOURS = 7 * 168
@@ -75,6 +80,23 @@ def test_pretraining_resumes_from_its_checkpoint_to_the_same_weights(tmp_path, m
     assert [step for step, _, _ in run("resumed.safetensors")] == [4]
     assert (tmp_path / "resumed.safetensors").read_bytes() == (tmp_path / "whole.safetensors").read_bytes()
     assert 0 < whole[-1][2]["campus electricity"] < 2
+
+
+@pytest.mark.parametrize("model", [NETWORK, ILSTM])
+@pytest.mark.parametrize("meters", [3, 20])
+def test_a_forecast_is_what_training_sees_whatever_shares_its_batch(model, meters):
+    record, rows, origins = simulated_record(HOURS, meters), np.arange(meters), [900, 905, 1010]
+    record.roster = replace(record.roster, calendars=[Calendar(), Calendar("GB")], calendar_rows=rows % 2)
+    record.kwh[0, 880] *= 100
+    history, network = history_of(record), shipped_network(model)
+    history.day_flags[1, 890:960] = DayFlag.OFF | DayFlag.HOLIDAY
+    windows = WindowCutter(history).cut(np.tile(rows, len(origins)), np.repeat(origins, meters))
+    hide_faults(windows.kwh)
+    in_training = network(windows).detach().numpy().reshape(len(origins), meters, 24, 3)
+    forecaster = NetworkForecaster(network)
+    np.testing.assert_allclose([forecaster.forecast(history, rows, at) for at in origins], in_training, rtol=2e-4)
+    pieces = [piece for at in origins for piece in cut_pieces(history, rows[1::2], at)]
+    np.testing.assert_allclose(forecaster.forecast_pieces(pieces), in_training[:, 1::2], rtol=2e-4)
 
 
 def test_mixed_precision_keeps_the_error(monkeypatch):

@@ -13,7 +13,7 @@ import pandas as pd
 
 from metercast.agent.backtest.boards import Scoreboard, daily_table, forecast_table
 from metercast.agent.backtest.replay import Backtest
-from metercast.agent.core.networks import use_threads
+from metercast.agent.core.networks import set_up_torch
 from metercast.agent.errors import UserError
 from metercast.forecasters.history import WEEK, Ints
 from metercast.forecasters.scores import Sums
@@ -60,7 +60,7 @@ class Job:
         return replace(self, backtest=replace(self.backtest, helpers=count)) if self.threads == 1 else self
 
     def run(self, progress: Progress) -> Outcome:
-        use_threads(self.threads)
+        set_up_torch(self.threads)
         record = self.backtest.record
         own_rows, reported = record.roster.own_rows, self.start
 

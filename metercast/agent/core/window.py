@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from metercast.agent.core.roster import Roster
-from metercast.forecasters.history import AHEAD_HOURS, HISTORY_HOURS, WEATHER, WEEK, Floats, Ints
+from metercast.forecasters.history import AHEAD_HOURS, DAY, HISTORY_HOURS, WEATHER, WEEK, Floats, Ints
 from metercast.forecasters.seasonal import fill_gaps
 
 _COLUMNS = HISTORY_HOURS + WEEK + AHEAD_HOURS  # a week of slack, so that it rolls once a week
+_SITE_ANOMALY_HOURS = WEEK + DAY  # the network looks back a week on the wall clock, which can be longer
 _NEVER = -(1 << 40)
 _LATE_PART_HOURS = 3
 
@@ -37,7 +38,7 @@ class Window:
         self.origin = origin
         if self.column + AHEAD_HOURS > _COLUMNS:
             self._roll(origin - HISTORY_HOURS)
-            self._revised_from = min(self._revised_from, origin - WEEK)
+            self._revised_from = min(self._revised_from, origin - _SITE_ANOMALY_HOURS)
 
     def _roll(self, first_hour: int) -> None:
         """The large arrays move in place, and only the new hours' calendars are worked out."""
@@ -88,7 +89,9 @@ class Window:
         if self.roster.sums:
             self._add_up(min(start, self.origin - _LATE_PART_HOURS))
             self.roster.hide_excluded(self.history, start)
-        self.history.update_site_anomaly(max(start, self.origin - WEEK) - self.history.first_hour, self.column)
+        self.history.update_site_anomaly(
+            max(start, self.origin - _SITE_ANOMALY_HOURS) - self.history.first_hour, self.column
+        )
         self._revised_from = self.origin
 
     def _add_up(self, start: int) -> None:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from metercast.forecasters.cleaning import hide_faults
 from metercast.forecasters.history import DAY, LEADS, WEEK, Floats, History, Ints, known_mean
 from metercast.forecasters.network.windows import DAYS_AGO, WindowCutter, Windows, join_windows
 
@@ -49,7 +50,9 @@ class ExampleSource:
         origins = np.minimum(self.day_start[days] + hours, self._last_origin)
         targets = history.columns_at(history.wall_hour[origins, None] + np.arange(LEADS))
         targets[targets >= self._last_origin + LEADS] = -1
-        return Examples(self._cutter.cut(rows, origins), history.load_at(rows[:, None], targets), self._yardstick[days])
+        windows = self._cutter.cut(rows, origins)
+        hide_faults(windows.kwh)
+        return Examples(windows, history.load_at(rows[:, None], targets), self._yardstick[days])
 
 
 def _yardstick(by_day: Floats) -> Floats:

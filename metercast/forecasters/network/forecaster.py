@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from metercast.forecasters.base import NewHours, no_forecasts
+from metercast.forecasters.cleaning import hide_faults
 from metercast.forecasters.history import LEADS, Floats, History, Ints
 from metercast.forecasters.levels import pull_to_levels
 from metercast.forecasters.network.base import Network
@@ -75,6 +76,7 @@ class NetworkForecaster:
 
 def _forecast(network: Network, pieces: list[Piece]) -> list[Floats]:
     windows = join_windows([piece.windows for piece in pieces])
+    hide_faults(windows.kwh)
     batch = network.quantiles_kwh(Windows(*(part.to(network.device) for part in windows)))
     recent = windows.kwh[:, -RECENT_DAYS // 2 :].cpu().numpy()
     pull_to_levels(batch, recent[:, -_LEVEL_DAYS - 1 : -1].reshape(len(batch), -1))

@@ -44,7 +44,9 @@ class CausalBlock(nn.Module):
 class FeedForward(nn.Module):
     def __init__(self, width: int, hidden: int) -> None:
         super().__init__()
-        self.layers = nn.Sequential(nn.LayerNorm(width), Dense(width, hidden), nn.SiLU(inplace=True), Dense(hidden, width))
+        self.layers = nn.Sequential(
+            nn.LayerNorm(width), Dense(width, hidden), nn.SiLU(inplace=True), Dense(hidden, width)
+        )
 
     def forward(self, values: Tensor) -> Tensor:
         return values + self.layers(values)

@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from torch import Tensor, nan
 
-from metercast.forecasters.cleaning import hide_faults
 from metercast.forecasters.history import DAY, WEEK, History, Ints
 
 RECENT_DAYS = 56
@@ -39,7 +38,10 @@ class WindowCutter:
         self._day_flags, self._site_anomaly = self._tensor(history.day_flags), self._tensor(history.site_anomaly)
 
     def cut(self, rows: Ints, origins: Ints) -> Windows:
-        """The windows of these meters at these origin columns. Meters with one calendar may share one origin."""
+        """The windows of these meters at these origin columns. Meters with one calendar may share one origin.
+
+        Faults are still in them, as hiding those costs less for a whole batch.
+        """
         history = self._history
         wall_hour = history.wall_hour[origins]
         hours = history.columns_at(wall_hour[:, None, None] + _HOUR_OFFSETS)
@@ -49,7 +51,6 @@ class WindowCutter:
         )
         columns, kind = self._tensor(np.maximum(hours, 0)), history.kind[rows]
         kwh = self._gather(self._kwh, rows, columns).add_(nan_if_unknown)
-        hide_faults(kwh)
         anomaly = self._gather(self._site_anomaly, kind, columns[_LAST_WEEK]).add_(nan_if_unknown[_LAST_WEEK])
         weather = self._weather.index_select(1, columns.flatten()).unflatten(1, columns.shape).add_(nan_if_too_early)
         return Windows(

@@ -15,9 +15,9 @@ from tests.support.servers import ROOT
 @pytest.fixture
 def backtest(project):
     """Of two sites, one of which is large enough to be cut into groups."""
-    write_dataset(project.folder, simulated_record(24 * 9, meters=27))
+    write_dataset(project.folder, simulated_record(24 * 8, meters=103))
     meters = pd.read_csv(project.folder / "meters.csv")
-    meters.assign(site=["x"] * 24 + ["y"] * 3).to_csv(project.folder / "meters.csv")
+    meters.assign(site=["x"] * 100 + ["y"] * 3).to_csv(project.folder / "meters.csv")
 
     def run(*options):
         project.run("backtest", ".", "--retrain", "off", "--out", "f.parquet", *options)
@@ -28,8 +28,9 @@ def backtest(project):
 
 def test_groups_and_processes_change_nothing(backtest, monkeypatch):
     in_groups = backtest("--jobs", "1")
-    assert len(in_groups.index.levels[1]) == 27
+    assert len(in_groups.index.levels[1]) == 103
     pd.testing.assert_frame_equal(backtest("--jobs", "2"), in_groups, check_exact=True)
+    pd.testing.assert_frame_equal(backtest("--jobs", "6"), in_groups, check_exact=True)  # each job has two helpers
     monkeypatch.setattr(jobs, "_FEWEST_METERS_TO_SPLIT", 1000)
     pd.testing.assert_frame_equal(backtest("--jobs", "1").sort_index(), in_groups.sort_index(), rtol=1e-4)
 
