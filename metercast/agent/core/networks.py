@@ -1,7 +1,5 @@
 """Which networks serve a site: what was promoted there, or else what was shipped."""
 
-import os
-
 import torch
 
 from metercast.agent.config.schema import Config
@@ -19,9 +17,6 @@ _FREED_BLOCK_BYTES = 30 << 20
 def set_up_torch(threads: int) -> None:
     """Left alone, torch takes every core of a server that has other work to do."""
     torch.set_num_threads(threads)
-    # Its two caches of kernels, one for each layer and size of batch, would grow to 350 MB.
-    for cache in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "64")
     # glibc keeps up to twice the largest block that was freed. Otherwise every batch gets its pages from the kernel.
     torch.empty(_FREED_BLOCK_BYTES, dtype=torch.uint8)
 

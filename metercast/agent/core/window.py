@@ -38,7 +38,6 @@ class Window:
         self.origin = origin
         if self.column + AHEAD_HOURS > _COLUMNS:
             self._roll(origin - HISTORY_HOURS)
-            self._revised_from = min(self._revised_from, origin - _SITE_ANOMALY_HOURS)
 
     def _roll(self, first_hour: int) -> None:
         """The large arrays move in place, and only the new hours' calendars are worked out."""
@@ -53,6 +52,7 @@ class Window:
             wall_hour=np.concatenate([old.wall_hour[shift:], new.wall_hour]),
             day_flags=np.concatenate([old.day_flags[:, shift:], new.day_flags], axis=1),
         )
+        self.history.site_anomaly[:, : _COLUMNS - shift] = old.site_anomaly[:, shift:]
 
     def write(self, first_row: int, start: int, kwh: Floats) -> None:
         """Replace the hours from `start` on of consecutive rows. None may lie at the origin or after it."""
