@@ -105,9 +105,9 @@ def test_a_stored_fit_follows_its_meters_and_leaves_new_ones_unfitted():
     fit = fit_daily(days)
     moved = from_arrays(as_arrays(fit), np.array([2, -1, 0]))
     np.testing.assert_allclose(
-        moved.ucm_mlp.forecast(days, ROWS)[[2, 0]], fit.ucm_mlp.forecast(days, ROWS)[[0, 2]], rtol=1e-6
+        moved.ucm_mlp.expected_kwh(days, ROWS)[[2, 0]], fit.ucm_mlp.expected_kwh(days, ROWS)[[0, 2]], rtol=1e-6
     )
-    assert np.isnan([moved.ucm_mlp.forecast(days, ROWS)[1, 0], moved.clusters.apf[1]]).all()
+    assert np.isnan([moved.ucm_mlp.expected_kwh(days, ROWS)[1, 0], moved.clusters.apf[1]]).all()
 
 
 def test_a_load_that_is_mostly_off_has_an_unbiased_total():

@@ -13,6 +13,7 @@ from itertools import groupby
 import numpy as np
 from torch.utils.data import DataLoader, Dataset
 
+from metercast.agent.backtest.children import end_with_parent
 from metercast.agent.backtest.feed import Feed
 from metercast.agent.core.engine import rows_due
 from metercast.forecasters.base import NewHours, no_forecasts
@@ -78,6 +79,10 @@ class _Spans(Dataset):
         batch.clear()
 
 
+def _start_helper(number: int) -> None:
+    end_with_parent()
+
+
 def run_ahead(
     feed: Feed, plan: Plan, networks: dict[str, NetworkForecaster], device: str, helpers: int
 ) -> Iterator[Made]:
@@ -88,6 +93,7 @@ def run_ahead(
             batch_size=None,
             collate_fn=list,
             num_workers=helpers,
+            worker_init_fn=_start_helper,
             prefetch_factor=_SPANS_QUEUED if helpers else None,
             # A forked helper starts at once. It keeps to one thread, so the parent's thread pools do it no harm.
             multiprocessing_context="fork" if helpers and sys.platform == "linux" else None,

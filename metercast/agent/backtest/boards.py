@@ -17,8 +17,7 @@ ALL_DAILY_MODELS = ("blend", *DAILY_MODELS, "summed-medians")
 
 def _measured(record: SiteRecord) -> Floats:
     """With the derived meters, from a week before the record's first hour."""
-    sums = [signs @ record.kwh[parts] for _, parts, signs in record.roster.sums]
-    return np.pad(np.vstack([record.kwh, *sums]), ((0, 0), (WEEK, AHEAD_HOURS)), constant_values=np.nan)
+    return np.pad(record.roster.with_sums(record.kwh), ((0, 0), (WEEK, AHEAD_HOURS)), constant_values=np.nan)
 
 
 def _of_all_models(forecasts: Forecasts) -> Floats:

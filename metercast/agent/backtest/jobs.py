@@ -6,12 +6,14 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ProcessPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from multiprocessing.managers import SyncManager
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from metercast.agent.backtest.boards import Scoreboard, daily_table, forecast_table
+from metercast.agent.backtest.children import end_with_parent
 from metercast.agent.backtest.replay import Backtest
 from metercast.agent.core.networks import set_up_torch
 from metercast.agent.errors import UserError
@@ -109,8 +111,10 @@ def _run_and_report(job: Job, reports: "queue.Queue[int]") -> Outcome:
 @contextmanager
 def _in_processes(count: int) -> Iterator[tuple[Submit, Any]]:
     context = multiprocessing.get_context("spawn")
+    manager = SyncManager(ctx=context)
+    manager.start(end_with_parent)
     # The manager ends first, so after a failure the other jobs stop at their next report.
-    with ProcessPoolExecutor(count, context) as pool, context.Manager() as manager:
+    with ProcessPoolExecutor(count, context, end_with_parent) as pool, manager:
         reports = manager.Queue()
         yield lambda job: pool.submit(_run_and_report, job, reports), reports
 

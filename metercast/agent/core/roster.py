@@ -60,6 +60,10 @@ class Roster:
             first_hour=first_hour,
         )
 
+    def with_sums(self, kwh: Floats) -> Floats:
+        """The measured meters' rows, and then the derived ones', which are unknown where any part is."""
+        return np.vstack([kwh, *(signs @ kwh[parts] for _, parts, signs in self.sums)])
+
     def hide_excluded(self, history: History, start: int) -> None:
         for rows, first, stop in self.exclusions:
             columns = np.maximum([max(first, start) - history.first_hour, stop - history.first_hour], 0)

@@ -96,8 +96,7 @@ def _score(backtest: Backtest) -> Sums:
 
 def _explain(network: Network | None, record: SiteRecord) -> tuple[Floats | None, dict[str, float]]:
     history, rows = record.history_before(record.stop_hour), record.roster.own_rows
-    for row, parts, signs in record.roster.sums:
-        history.kwh[row] = signs @ history.kwh[parts]
+    history.kwh = record.roster.with_sums(history.kwh[: len(record.kwh)])
     hours = history.kwh.shape[1]
     source = ExampleSource(history, rows, hours - TESTED_DAYS * DAY, hours)
     if not network or not len(source):

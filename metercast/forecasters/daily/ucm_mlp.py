@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 from torch.nn import functional
 
-from metercast.forecasters.daily.days import OUTLOOK_DAYS, Days
+from metercast.forecasters.daily.days import Days
 from metercast.forecasters.daily.seasons import Seasons
 from metercast.forecasters.history import DayFlag, Floats, Ints, Mask, known_mean
 from metercast.forecasters.network.training import Recipe, Trainer
@@ -64,9 +64,6 @@ class Outputs(NamedTuple):
 class UcmMlp:
     def __init__(self, seasons: Seasons, hidden: Hidden, outputs: Outputs) -> None:
         self.seasons, self.hidden, self.outputs = seasons, hidden, outputs
-
-    def forecast(self, days: Days, rows: Ints) -> Floats:
-        return self.expected_kwh(days, rows)[:, -OUTLOOK_DAYS:]
 
     @torch.no_grad()
     def expected_kwh(self, days: Days, rows: Ints) -> Floats:

@@ -1,15 +1,19 @@
 """Backtests in groups of meters, in other processes and on Ray."""
 
 import os
+import signal
 import subprocess
 import sys
+import time
+from contextlib import suppress
+from pathlib import Path
 
 import pandas as pd
 import pytest
 
 from metercast.agent.backtest import jobs
 from tests.support.histories import simulated_record, write_dataset
-from tests.support.servers import ROOT
+from tests.support.servers import ROOT, wait_until
 
 
 @pytest.fixture
@@ -56,3 +60,30 @@ def test_a_ray_cluster_of_two_nodes_gives_the_same(backtest, project):
 def test_without_ray_the_extra_is_named(project, backtest, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
     assert "metercast[ray]" in project.refused("backtest", ".", "--ray", "127.0.0.1:1")
+
+
+def processes_in(session):
+    """Those that have not ended."""
+    found = []
+    for stat in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):
+            state, _, _, its_session = stat.read_text().rpartition(")")[2].split()[:4]
+            found += [stat.parent.name] if int(its_session) == session and state != "Z" else []
+    return found
+
+
+@pytest.mark.parametrize(("meters", "processes"), [(16, 3), (100, 5)], ids=["helpers", "jobs"])
+@pytest.mark.parametrize("how", ["Ctrl-C", "kill"])
+def test_no_process_outlives_a_backtest_that_is_stopped(project, meters, processes, how):
+    write_dataset(project.folder, simulated_record(2 * 8760, meters))
+    command = [sys.executable, "-m", "metercast", "backtest", project.folder, "--retrain", "off", "--jobs", "2"]
+    with subprocess.Popen(command, cwd=ROOT, start_new_session=True, stderr=subprocess.DEVNULL) as parent:
+        try:
+            wait_until(lambda: len(processes_in(parent.pid)) >= processes)
+            time.sleep(1)
+            os.killpg(parent.pid, signal.SIGINT) if how == "Ctrl-C" else parent.kill()
+            wait_until(lambda: not processes_in(parent.pid), 30)
+            assert parent.wait() != 0
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(parent.pid, signal.SIGKILL)
