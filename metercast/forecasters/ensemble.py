@@ -21,7 +21,7 @@ from metercast.forecasters.seasonal import Seasonal, usual_kwh
 log = logging.getLogger(__name__)
 
 _SEASONAL = MODELS.index("seasonal")
-_METERS_AT_A_TIME = 1000  # so that their models stay in the processor's cache from hour to hour
+_METERS_AT_A_TIME = 250  # a restart cleans a window of 15 days for each of their latest hours
 _DIVERGED_TIMES_LARGEST_LOAD = 20
 
 
