@@ -79,7 +79,8 @@ def test_without_a_weather_forecast_the_seasonal_normals_serve():
 def test_ucm_mlp_needs_no_recent_load_screens_its_inputs_and_knows_a_poor_fit():
     days, future, _ = with_a_climate(500)
     model = fit_ucm_mlp(days, fit_seasons(days))
-    np.testing.assert_allclose(model.forecast(replace(days, kwh=days.kwh * np.nan), ROWS)[:2], future[:2], rtol=0.1)
+    expected = model.expected_kwh(replace(days, kwh=days.kwh * np.nan), ROWS)
+    np.testing.assert_allclose(expected[:2, -7:], future[:2], rtol=0.1)
     assert (model.outputs.cv_rmse < 0.25).tolist() == [True, True, False]
     kept = {name for name, gain in zip(INPUTS, model.hidden.standard[1], strict=True) if gain}
     assert {"temperature", "yearly component", "day off"} <= kept

@@ -57,6 +57,12 @@ def test_fine_tuning_learns_and_never_sees_the_held_out_days():
     assert dump_network(first.network) == dump_network(second.network)
 
 
+def test_fine_tuning_starts_again_on_the_cpu_when_a_gpu_fails(caplog):
+    history = history_of(simulated_record(HOURS, meters=2))
+    assert fine_tune(shipped_network(), damaged_network(), history, HOURS, steps=2, device="cuda:99").wins
+    assert "CUDA failed" in caplog.text
+
+
 def test_fine_tuning_refuses_a_short_history():
     with pytest.raises(TooLittleHistory):
         fine_tune(shipped_network(), shipped_network(), history_of(simulated_record(20 * 24)), 20 * 24, steps=2)
@@ -110,10 +116,11 @@ def test_mixed_precision_keeps_the_error(monkeypatch):
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_cuda_and_the_cpu_agree():
+def test_cuda_and_the_cpu_agree(caplog):
     history, rows = history_of(simulated_record(HOURS)), np.arange(3)
     on_cpu, on_cuda = (
         NetworkForecaster(shipped_network(), device).forecast(history, rows, HOURS) for device in ("cpu", "cuda")
     )
     np.testing.assert_allclose(on_cuda, on_cpu, rtol=1e-2)
     assert fine_tune(shipped_network(), damaged_network(), history, HOURS, steps=2, device="cuda").wins
+    assert "CUDA failed" not in caplog.text

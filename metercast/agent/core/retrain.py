@@ -1,6 +1,5 @@
 """Retrain a site from the store: fit the daily models, and fine-tune the networks."""
 
-import logging
 from collections.abc import Callable
 
 import numpy as np
@@ -20,8 +19,6 @@ from metercast.forecasters.history import History
 from metercast.forecasters.network.base import choose_device
 from metercast.forecasters.network.finetuning import HELD_OUT_DAYS, Candidate, TooLittleHistory, fine_tune
 from metercast.forecasters.network.weights import dump_network, shipped_network
-
-log = logging.getLogger(__name__)
 
 _MOST_METERS = 500  # more than the budget of steps can see
 
@@ -68,13 +65,8 @@ def _candidate(
 ) -> Candidate:
     shipped = shipped_network(model)
     serving = load_serving(store, site, model, Faults()) or shipped
-    arguments = (shipped, serving, history, history.kwh.shape[1], config.training.steps)
-    if (device := choose_device(config.training.device)) != "cpu":
-        try:
-            return fine_tune(*arguments, device, on_step)
-        except (RuntimeError, AssertionError) as error:
-            log.error("CUDA failed, so training starts again on the CPU: %s", error)
-    return fine_tune(*arguments, "cpu", on_step)
+    device = choose_device(config.training.device)
+    return fine_tune(shipped, serving, history, history.kwh.shape[1], config.training.steps, device, on_step)
 
 
 def _promote(store: Store, site: str, model: str, candidate: Candidate, now_s: float) -> str:

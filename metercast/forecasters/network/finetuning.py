@@ -1,5 +1,6 @@
 """Fit the shipped network to one site, and judge the result on recent days that it did not train on."""
 
+import logging
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from metercast.forecasters.history import DAY, History
 from metercast.forecasters.network.base import Network, has_fast_bfloat16
 from metercast.forecasters.network.examples import ExampleSource, add_hardships
 from metercast.forecasters.network.training import Recipe, Trainer, pinball_loss
+
+log = logging.getLogger(__name__)
 
 HELD_OUT_DAYS = 14
 MIN_TRAINING_DAYS = 14
@@ -41,7 +44,18 @@ def fine_tune(
     device: str = "cpu",
     on_step: Callable[[], None] = lambda: None,
 ) -> Candidate:
-    """Train on the columns before the held-out days that end at `now`."""
+    """Train on the columns before the held-out days that end at `now`. If a GPU fails, the CPU starts again."""
+    if device != "cpu":
+        try:
+            return _fine_tune(shipped, serving, history, now, steps, device, on_step)
+        except (RuntimeError, AssertionError) as error:  # torch asserts when it has no CUDA
+            log.error("CUDA failed, so training starts again on the CPU: %s", error)
+    return _fine_tune(shipped, serving, history, now, steps, "cpu", on_step)
+
+
+def _fine_tune(
+    shipped: Network, serving: Network, history: History, now: int, steps: int, device: str, on_step: Callable[[], None]
+) -> Candidate:
     rows = np.arange(len(history.kwh))
     split = max(now - HELD_OUT_DAYS * DAY, 0)
     training, held_out = ExampleSource(history, rows, 0, split, device), ExampleSource(history, rows, split, now)
