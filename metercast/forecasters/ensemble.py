@@ -10,13 +10,13 @@ from metercast.forecasters.arma_lr import ArmaLr
 from metercast.forecasters.base import MEDIAN, MODELS, NETWORK, P10, QUANTILES, Forecaster, NewHours
 from metercast.forecasters.blend import Blend
 from metercast.forecasters.drift import Drift, DriftWatch
-from metercast.forecasters.history import LEADS, RECENT_HOURS, WEEK, Floats, History, Ints, Mask
+from metercast.forecasters.history import LEADS, RECENT_HOURS, Floats, History, Ints, Mask
 from metercast.forecasters.intervals import Intervals
-from metercast.forecasters.ledger import LEARNING_EVERY_HOURS, Ledger
+from metercast.forecasters.ledger import Ledger, is_learning_origin
 from metercast.forecasters.new_hours import new_stretches
 from metercast.forecasters.online import RiverOnline
-from metercast.forecasters.scores import HOURLY_MEMORY, TERMS, score_terms
 from metercast.forecasters.seasonal import Seasonal, usual_kwh
+from metercast.forecasters.track_record import TrackRecord
 
 log = logging.getLogger(__name__)
 
@@ -34,15 +34,19 @@ class Forecasts(NamedTuple):
 
     @property
     def medians(self) -> Floats:
-        return np.moveaxis(self.models[..., MEDIAN], 0, -1)
+        return self.models[..., MEDIAN].transpose(1, 2, 0)
 
     def where(self, keep: Mask) -> "Forecasts":
+        if keep.all():
+            return self
         return Forecasts(self.origin, self.rows[keep], self.blend[keep], self.models[:, keep], self.weights[keep])
 
 
 class Ensemble:
-    def __init__(self, meters: int, networks: dict[str, Forecaster], own_rows: Ints | None = None) -> None:
-        """Only `own_rows` are learnt and may be forecast; by default all."""
+    def __init__(
+        self, meters: int, networks: dict[str, Forecaster], own_rows: Ints | None = None, *, track_record: bool = True
+    ) -> None:
+        """Only `own_rows` are learnt and may be forecast; by default all. A backtest needs no track record."""
         self._own = np.arange(meters) if own_rows is None else own_rows
         self.models: dict[str, Forecaster] = {
             "river": RiverOnline(meters),
@@ -57,13 +61,13 @@ class Ensemble:
         # What outlives a restart. The online models are instead rebuilt from the last 15 days.
         self.state: dict[str, np.ndarray] = {
             "next_to_score": np.zeros(meters, np.int64),
-            "score_sums": np.zeros((meters, LEADS, TERMS), np.float32),
-            "day_ahead_kwh": np.full((meters, WEEK, len(QUANTILES)), np.nan, np.float32),  # a ring, by hour
             **self._blend.state,
             **self._intervals.state,
             **self.drift.state,
         }
         self.ledger = Ledger(self.state["next_to_score"], len(MODELS))
+        self._track_record = TrackRecord(meters, self.ledger) if track_record else None
+        self.state |= self._track_record.state if self._track_record else {}
 
     @property
     def in_use(self) -> list[str]:
@@ -94,7 +98,7 @@ class Ensemble:
                 self._failed(name, len(rows))
         self._drop_diverged(models, history.load_before(rows, column, RECENT_HOURS))
         floor = np.where(may_be_negative, -np.inf, 0).astype(np.float32)[:, None, None]
-        medians = np.moveaxis(np.maximum(models[..., MEDIAN], floor[..., 0]), 0, -1)
+        medians = np.maximum(models[..., MEDIAN], floor[..., 0]).transpose(1, 2, 0)
         weights = self._blend.weights(rows, medians)
         median = np.where(weights > 0, weights * medians, 0).sum(axis=-1)
         guide = np.where(np.isnan(models[0, ..., P10 : P10 + 1]), models[_SEASONAL], models[0])
@@ -110,25 +114,17 @@ class Ensemble:
         return failures
 
     def _score(self, history: History, rows: Ints, hours: Ints, last_days: Floats) -> list[Drift]:
-        self.state["day_ahead_kwh"][rows[:, None], hours % WEEK] = np.nan
+        if self._track_record:
+            self._track_record.learn(history, rows, hours, last_days[..., -1])
         if not (were_forecast := self.ledger.has_forecast_of(hours)).any():
             return []
-        hours, last_days = hours[were_forecast], last_days[:, were_forecast]
-        actual, columns = last_days[..., -1], hours - history.first_hour
-        published = self.ledger.forecasts_of(hours, rows)
-        last_week = history.load_at(rows[:, None], history.columns_at(history.wall_hour[columns] - WEEK))
-        terms, sums = score_terms(published, actual[..., None], last_week[..., None]), self.state["score_sums"][rows]
         for index, origin in enumerate((hours - LEADS + 1).tolist()):
-            sums = HOURLY_MEMORY * sums + terms[:, index]
-            if finished := self.ledger.learning_forecast(origin, rows):
+            if is_learning_origin(origin) and (finished := self.ledger.learning_forecast(origin, rows)):
                 self._blend.learn(rows, finished[1], finished[0][..., MEDIAN], last_days[:, index])
                 self._intervals.learn(rows, finished[0], last_days[:, index])
-        self.state["score_sums"][rows] = sums
-
-        # The longest lead from a learning origin, so that a backtest that skips the others agrees.
-        day_ahead = published[:, np.arange(len(hours)), LEADS - 1 - (LEADS - 1 - hours) % LEARNING_EVERY_HOURS]
-        self.state["day_ahead_kwh"][rows[:, None], hours % WEEK] = day_ahead
-        return self.drift.learn(rows, hours, actual, day_ahead[..., MEDIAN], usual_kwh(history, rows, columns))
+        hours, actual = hours[were_forecast], last_days[:, were_forecast, -1]
+        day_ahead, usual = self.ledger.day_ahead(hours, rows), usual_kwh(history, rows, hours - history.first_hour)
+        return self.drift.learn(rows, hours, actual, day_ahead[..., MEDIAN], usual)
 
     def _learn(self, history: History, rows: Ints, hours: Ints, kwh: Floats) -> None:
         new_hours = NewHours(rows, hours - history.first_hour, kwh, self.drift.were_drifting(rows, hours))
@@ -142,8 +138,9 @@ class Ensemble:
         largest = np.fmax(np.fmax.reduce(np.abs(recent_kwh), axis=1), np.abs(models[_SEASONAL]).max(axis=(1, 2)))
         size = np.abs(models[..., MEDIAN]).max(axis=-1)
         diverged = np.isinf(models).any(axis=(2, 3)) | (size > _DIVERGED_TIMES_LARGEST_LOAD * largest + 1e-3)
-        models[diverged] = np.nan
-        self._failures += Counter(dict(zip(MODELS, diverged.sum(axis=1).tolist(), strict=True)))
+        if diverged.any():
+            models[diverged] = np.nan
+            self._failures += Counter(dict(zip(MODELS, diverged.sum(axis=1).tolist(), strict=True)))
 
     def _failed(self, name: str, meters: int) -> None:
         if not self._failures[name]:

@@ -54,6 +54,16 @@ class _Ring:
         places = np.minimum(late.searchsorted(rows), len(late) - 1)
         return np.where((late[places] == rows)[:, None, None], values[places], np.nan)
 
+    def look_up(self, rows: Ints, origins: Ints, hours: Ints) -> Floats:
+        """What each origin gave for its hour, [rows, *origins, width]."""
+        slots, leads = self.slot(origins), hours - origins
+        values = self.values[slots, rows.reshape(-1, *[1] * origins.ndim), leads]
+        values[:, self.origins[slots] != origins] = np.nan
+        for origin in self.overdue:
+            if (wanted := origins == origin).any() and (late := self.made_at(origin, rows)) is not None:
+                values[:, wanted] = late[:, leads[wanted]]
+        return values
+
 
 class Ledger:
     def __init__(self, next_to_score: Ints, models: int) -> None:
@@ -72,16 +82,12 @@ class Ledger:
 
     def forecasts_of(self, hours: Ints, rows: Ints) -> Floats:
         """What was published for these hours at each lead, [rows, hours, 24, 3]."""
-        ring, origins = self._published, hours[:, None] - np.arange(LEADS)
-        forecasts = np.full((len(rows), len(hours), LEADS, len(QUANTILES)), np.nan, np.float32)
-        slots = ring.slot(origins)
-        hour, lead = np.nonzero(ring.origins[slots] == origins)
-        forecasts[:, hour, lead] = ring.values[slots[hour, lead], rows[:, None], lead]
-        for origin in ring.overdue:
-            hour, lead = np.nonzero(origins == origin)
-            if len(hour) and (late := ring.made_at(origin, rows)) is not None:
-                forecasts[:, hour, lead] = late[:, lead]
-        return forecasts
+        return self._published.look_up(rows, hours[:, None] - np.arange(LEADS), hours[:, None])
+
+    def day_ahead(self, hours: Ints, rows: Ints) -> Floats:
+        """[rows, hours, 3], at the longest lead from a learning origin, so that a backtest that skips others agrees."""
+        earliest = hours - LEADS + 1
+        return self._published.look_up(rows, earliest + -earliest % LEARNING_EVERY_HOURS, hours)
 
     def learning_forecast(self, origin: int, rows: Ints) -> tuple[Floats, Floats] | None:
         """What was published at a learning origin, and each model's median."""

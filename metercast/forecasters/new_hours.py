@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from metercast.forecasters.cleaning import hide_faults
+from metercast.forecasters.cleaning import hide_faults, is_plainly_clean
 from metercast.forecasters.history import DAY, RECENT_HOURS, Floats, History, Ints, Mask
 from metercast.forecasters.ledger import LATE_HOURS, LEARNING_EVERY_HOURS
 
@@ -63,7 +63,12 @@ def new_stretches(
 
 
 def _judged_singly(kwh: Floats) -> Floats:
-    return _cleaned(sliding_window_view(kwh, RECENT_HOURS, axis=1))[..., -DAY:]
+    hours = kwh.shape[1] - RECENT_HOURS + 1
+    last_days = kwh[:, np.arange(-hours, 0)[:, None] + np.arange(1 - DAY, 1)]
+    doubtful = ~is_plainly_clean(kwh[:, hours - 1 :], hours + DAY - 1)
+    if doubtful.any():
+        last_days[doubtful] = _cleaned(sliding_window_view(kwh[doubtful], RECENT_HOURS, axis=1))[..., -DAY:]
+    return last_days
 
 
 def _judged_together(kwh: Floats) -> Floats:

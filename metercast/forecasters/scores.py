@@ -29,7 +29,7 @@ def score_terms(quantiles: Floats, actual: Floats, last_week: Floats) -> Sums:
     size, naive_size = np.abs(error), np.abs(last_week - actual) + 0 * error
     covered = (quantiles[..., P10] <= actual) & (actual <= quantiles[..., P90])
     counted, has_interval = 1 + 0 * error, 1 + 0 * (error + quantiles[..., P10])
-    terms = np.stack(
+    terms = np.array(
         [
             counted,
             size,
@@ -40,10 +40,10 @@ def score_terms(quantiles: Floats, actual: Floats, last_week: Floats) -> Sums:
             covered,
             naive_size,
             size + 0 * naive_size,
-        ],
-        axis=-1,
+        ]
     )
-    return np.where(np.isnan(terms), 0, terms)
+    terms[np.isnan(terms)] = 0
+    return np.moveaxis(terms, 0, -1)
 
 
 def scores_from(sums: Sums) -> Scores:

@@ -25,6 +25,8 @@ def usual_kwh(history: History, rows: Ints, columns: Ints) -> Floats:
     earlier = history.columns_at(history.wall_hour[columns] - WEEK * np.arange(1, 4)[:, None])
     one, two, three = history.load_at(rows[:, None], earlier[:, None])
     median = np.maximum(np.minimum(one, two), np.minimum(np.maximum(one, two), three))
+    if not np.isnan(median).any():
+        return median
     return np.where(np.isnan(median), np.where(np.isnan(one), np.where(np.isnan(two), three, two), one), median)
 
 

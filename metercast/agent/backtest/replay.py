@@ -44,7 +44,7 @@ class Backtest:
         Origins at which nothing is wanted, learnt or retrained are passed over, which changes no forecast.
         """
         time, device = self.record.roster.time, choose_device(self.device)
-        serving, engine = dict(self.shipped), Engine(self.record.roster, {}, start)
+        serving, engine = dict(self.shipped), Engine(self.record.roster, {}, start, track_record=False)
         feed, trained_s = Feed(engine.window, self.record, self.outlook, self.late_hours), time.start_s(start)
         while plan := self._plan(start, stop, wanted, trained_s):
             for forecasts, drifts in self._serve(engine, feed, serving, plan, device):
@@ -95,8 +95,9 @@ class Backtest:
             for name, quantiles in made.items():
                 stand_ins[name].made = origin, rows, quantiles
             forecasts, drifts = engine.tick(wanted)
-            chosen = forecasts and forecasts.where(np.isin(forecasts.rows, wanted))
-            yield Tick(chosen if chosen and len(chosen.rows) else None, drifts)
+            if forecasts and not np.array_equal(forecasts.rows, wanted):
+                forecasts = forecasts.where(np.isin(forecasts.rows, wanted))
+            yield Tick(forecasts if forecasts and len(forecasts.rows) else None, drifts)
 
     def _retrained(self, shipped: Network, serving: Network, now: int, device: str) -> Network:
         history = self.record.history_before(now)

@@ -31,10 +31,12 @@ def rows_due(window: Window, wanted: Ints | None) -> Ints:
 
 
 class Engine:
-    def __init__(self, roster: Roster, networks: dict[str, Forecaster], origin: int) -> None:
+    def __init__(
+        self, roster: Roster, networks: dict[str, Forecaster], origin: int, *, track_record: bool = True
+    ) -> None:
         self.roster = roster
         self.window = Window(roster, origin)
-        self.ensemble = Ensemble(len(roster.ids), networks, roster.own_rows)
+        self.ensemble = Ensemble(len(roster.ids), networks, roster.own_rows, track_record=track_record)
         self.daily = DailyEnsemble(len(roster.ids))
         self.state = self.ensemble.state | self.daily.state  # what outlives a restart
         self._drifts: list[Drift] = []

@@ -117,7 +117,7 @@ class TcnBigruAttention(Network):
         self.lead_context = Dense(summary_width + 2 * width, lead_width)
         self.lead_gate = Dense(summary_width, lead_width)
         self.first = FeedForward(lead_width, lead_width)
-        self.across_leads = Dense(LEADS, LEADS)
+        self.across_leads = nn.Linear(LEADS, LEADS)
         self.second = FeedForward(lead_width, 2 * lead_width)
         self.output = Dense(lead_width, GUESSES + _ANALOGUES + 3)
         nn.init.zeros_(self.output.weight)
@@ -142,7 +142,8 @@ class TcnBigruAttention(Network):
         gate = 1 + 0.5 * self.lead_gate(summary)[:, None, None]
         leads = torch.addcmul(context[:, :, None], leads.unflatten(1, (-1, PATCH_HOURS)), gate).flatten(1, 2)
         leads = self.first(leads.add_(self.lead_position))
-        leads = self.second(leads + self.across_leads(leads.mT).mT)
+        mixing = self.across_leads.weight.expand(len(leads), -1, -1)  # from the left, which needs no transposing
+        leads = self.second(torch.baddbmm(leads, mixing, leads).add_(self.across_leads.bias[:, None]))
 
         mixture, shift, spread = self.output(leads).float().split([GUESSES + _ANALOGUES, 1, 2], dim=-1)
         error = features.lead_error[..., None]
