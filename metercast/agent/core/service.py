@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -60,6 +61,8 @@ class Service:
         self.status = Status(clock, self._faults)
         self._scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
         self._using_store = threading.RLock()  # jobs share one connection, and cycles take turns
+        # Memory that a thread frees is kept for it, so cycles on any of the scheduler's threads would add up.
+        self._cycle_thread = ThreadPoolExecutor(1, "cycle")
 
     def stop(self) -> None:
         self._stopping.set()
@@ -131,7 +134,7 @@ class Service:
         with self._using_store:
             for cycle in self._cycles.values() if not self._stopping.is_set() else ():
                 try:
-                    cycle.warm_up(self._store, self._clock.now())
+                    self._cycle_thread.submit(cycle.warm_up, self._store, self._clock.now()).result()
                 except Exception:  # the cycle meets it again, and reports it
                     cycle.stored.engine = None
         self._schedule_jobs()
@@ -163,37 +166,35 @@ class Service:
 
     def run_cycle(self, site: str, *, only_daily: bool = False) -> None:
         with self._using_store:
-            if self._stopping.is_set():
-                return
-            cycle, now_s = self._cycles[site], self._clock.now()
-            try:
-                with self.status.timing_cycle():
-                    self._ingest.wait_for_commit(timeout_s=10)
-                    if result := cycle.run(self._store, now_s):
-                        snapshot, changed = result
-                        earlier = self.status.snapshots.get(site)
-                        if (
-                            only_daily
-                            and earlier
-                            and (earlier.origin, earlier.degraded) == (snapshot.origin, snapshot.degraded)
-                        ):
-                            self._publisher.publish_daily(snapshot, earlier)
-                        self._publisher.publish(snapshot)
-                        self._publisher.announce(changed, snapshot)
-                if result and cycle.stored.engine:
-                    self.status.snapshots = self.status.snapshots | {site: snapshot}
-                    self.status.model_failures = (
-                        self.status.model_failures + cycle.stored.engine.ensemble.take_failures()
-                    )
-                    self._web.refresh()
-                    log.info(
-                        "Site %s: forecast %d meters in %.1f s.", site, len(snapshot.degraded), self.status.cycle_s
-                    )
-            except Exception as error:
-                log.exception("The cycle failed")
-                self._faults.report("cycle", f"The cycle of site {site} failed, and starts afresh next hour: {error!r}")
-                cycle.stored.engine = None
-            self._save_notes(forget_changes=True)
+            if not self._stopping.is_set():
+                self._cycle_thread.submit(self._run_cycle, site, only_daily).result()
+
+    def _run_cycle(self, site: str, only_daily: bool) -> None:
+        cycle, now_s = self._cycles[site], self._clock.now()
+        try:
+            with self.status.timing_cycle():
+                self._ingest.wait_for_commit(timeout_s=10)
+                if result := cycle.run(self._store, now_s):
+                    snapshot, changed = result
+                    earlier = self.status.snapshots.get(site)
+                    if (
+                        only_daily
+                        and earlier
+                        and (earlier.origin, earlier.degraded) == (snapshot.origin, snapshot.degraded)
+                    ):
+                        self._publisher.publish_daily(snapshot, earlier)
+                    self._publisher.publish(snapshot)
+                    self._publisher.announce(changed, snapshot)
+            if result and cycle.stored.engine:
+                self.status.snapshots = self.status.snapshots | {site: snapshot}
+                self.status.model_failures = self.status.model_failures + cycle.stored.engine.ensemble.take_failures()
+                self._web.refresh()
+                log.info("Site %s: forecast %d meters in %.1f s.", site, len(snapshot.degraded), self.status.cycle_s)
+        except Exception as error:
+            log.exception("The cycle failed")
+            self._faults.report("cycle", f"The cycle of site {site} failed, and starts afresh next hour: {error!r}")
+            cycle.stored.engine = None
+        self._save_notes(forget_changes=True)
 
     def _chores(self) -> None:
         if not self._using_store.acquire(blocking=False):
