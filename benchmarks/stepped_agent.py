@@ -11,12 +11,15 @@ from pathlib import Path
 
 import time_machine
 
-from metercast.agent.clock import Clock, ClockWatch
-from metercast.agent.config.load import load_config
-from metercast.agent.core.service import Service
-from metercast.agent.logs import start_logging
+from metercast.agent.process import tune_process
 
 if __name__ == "__main__":
+    tune_process()
+    from metercast.agent.clock import Clock, ClockWatch
+    from metercast.agent.config.load import load_config
+    from metercast.agent.core.service import Service
+    from metercast.agent.logs import start_logging
+
     start_logging()
     ClockWatch.jump = lambda _: None  # or each step would itself set off a cycle
     with time_machine.travel(float(sys.argv[2])) as clock:

@@ -1,8 +1,5 @@
 """The command line. Each command imports what it needs when it runs, so that the others start quickly."""
 
-import atexit
-import gc
-import os
 import sqlite3
 import sys
 
@@ -11,6 +8,7 @@ import typer
 from metercast.agent.cli import backtest, connect, forecast, history, importing, meter, models, report, serve
 from metercast.agent.errors import UserError
 from metercast.agent.logs import start_logging
+from metercast.agent.process import tune_process
 
 app = typer.Typer(
     help="Forecast each building's next 24 hours from its meters on MQTT.",
@@ -42,14 +40,7 @@ def _options(
 
 
 def main() -> None:
-    # Before numpy loads: its threads would only fight torch's, and the host's other work, for the cores.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Before torch loads: its two caches of kernels, one for each layer and size of batch, would grow to 350 MB.
-    for cache in ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, "64")
-    # Searching torch's and scipy's objects for garbage takes a second, as they load and again at exit.
-    gc.set_threshold(20_000)
-    atexit.register(gc.freeze)
+    tune_process()
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app(prog_name="metercast")
