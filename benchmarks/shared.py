@@ -8,7 +8,7 @@ import pandas as pd
 
 from metercast.agent.backtest.feed import measured_outlook
 from metercast.agent.backtest.replay import Backtest
-from metercast.agent.core.networks import set_up_torch
+from metercast.agent.core.networks import use_threads
 from metercast.agent.files.datasets import read_dataset
 from metercast.forecasters.base import NETWORK
 from metercast.forecasters.network.weights import shipped_network
@@ -24,7 +24,7 @@ def parser(description):
 
 
 def sites(arguments):
-    set_up_torch(1)
+    use_threads(1)
     arguments.results.mkdir(parents=True, exist_ok=True)
     for folder in arguments.datasets:
         yield folder, max(read_dataset(folder), key=lambda record: len(record.kwh))

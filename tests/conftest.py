@@ -24,9 +24,9 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(autouse=True, scope="session")
 def _one_thread():
-    from metercast.agent.core.networks import set_up_torch
+    from metercast.agent.core.networks import use_threads
 
-    set_up_torch(1)
+    use_threads(1)
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ import pandas as pd
 from metercast.agent.backtest.boards import Scoreboard, daily_table, forecast_table
 from metercast.agent.backtest.children import end_with_parent
 from metercast.agent.backtest.replay import Backtest
-from metercast.agent.core.networks import set_up_torch
+from metercast.agent.core.networks import use_threads
 from metercast.agent.errors import UserError
 from metercast.forecasters.history import WEEK, Ints
 from metercast.forecasters.scores import Sums
@@ -23,6 +23,7 @@ from metercast.forecasters.scores import Sums
 _FEWEST_METERS_TO_SPLIT = 100
 _METERS_PER_PAIR_OF_GROUPS = 400
 _MOST_GROUPS = 32
+_FREED_BLOCK_BYTES = 30 << 20
 _MOST_HELPERS = 3  # more would only wait for the other models
 
 Progress = Callable[[int], None]  # takes how many more meter-hours are done
@@ -62,7 +63,9 @@ class Job:
         return replace(self, backtest=replace(self.backtest, helpers=count)) if self.threads == 1 else self
 
     def run(self, progress: Progress) -> Outcome:
-        set_up_torch(self.threads)
+        use_threads(self.threads)
+        # glibc keeps twice the largest block that was freed. Without that, every batch gets its pages from the kernel.
+        np.empty(_FREED_BLOCK_BYTES, np.uint8)
         record = self.backtest.record
         own_rows, reported = record.roster.own_rows, self.start
 

@@ -31,7 +31,7 @@ def forecast(
 
     from metercast.agent.core.catalogue import Catalogue
     from metercast.agent.core.faults import Faults
-    from metercast.agent.core.networks import set_up_torch
+    from metercast.agent.core.networks import use_threads
     from metercast.agent.core.snapshot import take_snapshot
     from metercast.agent.core.stored_site import StoredSite
 
@@ -42,7 +42,7 @@ def forecast(
     now_s, found = time.time(), []
     with open_store(config) as (settings, store):
         sites = [Catalogue(store, settings).site_of(meter)] if meter else list(settings.all_sites)
-        set_up_torch(settings.training.threads)
+        use_threads(settings.training.threads)
         for site in sites:
             stored = StoredSite(settings, site, Faults())
             engine = stored.sync(store, stored.time.hour_of(now_s))

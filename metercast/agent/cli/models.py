@@ -112,12 +112,12 @@ def pretrain(
     config: OptionalConfigOption = None,
 ) -> None:
     """Train a network from scratch, as the shipped one was. It reads no config."""
-    from metercast.agent.core.networks import set_up_torch
+    from metercast.agent.core.networks import use_threads
     from metercast.agent.files.datasets import read_dataset
     from metercast.forecasters.network import pretraining
     from metercast.forecasters.network.base import choose_device
 
-    set_up_torch(threads)
+    use_threads(threads)
     sites = []
     for record in (record for folder in datasets for record in read_dataset(folder)):
         roster = record.roster

@@ -11,14 +11,10 @@ from metercast.forecasters.network.base import Network, choose_device
 from metercast.forecasters.network.forecaster import NetworkForecaster
 from metercast.forecasters.network.weights import BadWeights, load_network, shipped_network
 
-_FREED_BLOCK_BYTES = 30 << 20
 
-
-def set_up_torch(threads: int) -> None:
+def use_threads(count: int) -> None:
     """Left alone, torch takes every core of a server that has other work to do."""
-    torch.set_num_threads(threads)
-    # glibc keeps up to twice the largest block that was freed. Otherwise every batch gets its pages from the kernel.
-    torch.empty(_FREED_BLOCK_BYTES, dtype=torch.uint8)
+    torch.set_num_threads(count)
 
 
 def networks_in_use(config: Config | None) -> list[str]:

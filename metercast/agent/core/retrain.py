@@ -8,7 +8,7 @@ from filelock import Timeout
 
 from metercast.agent.config.schema import Config
 from metercast.agent.core.faults import Faults
-from metercast.agent.core.networks import load_serving, networks_in_use, set_up_torch
+from metercast.agent.core.networks import load_serving, networks_in_use, use_threads
 from metercast.agent.core.records import SiteReader
 from metercast.agent.errors import UserError
 from metercast.agent.store import fits, learning, meters
@@ -33,7 +33,7 @@ def retrain(
     only_daily: bool = False,
 ) -> str:
     """Says what happened. A network is promoted only if it wins."""
-    set_up_torch(config.training.threads)
+    use_threads(config.training.threads)
     reader, said = SiteReader(config, site), []
     try:
         with store.lock("training").acquire(timeout=0):

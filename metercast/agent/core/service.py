@@ -21,7 +21,7 @@ from metercast.agent.config.schema import Config
 from metercast.agent.core.catalogue import Catalogue
 from metercast.agent.core.cycle import SiteCycle
 from metercast.agent.core.faults import Faults
-from metercast.agent.core.networks import set_up_torch
+from metercast.agent.core.networks import use_threads
 from metercast.agent.core.open_meteo import OpenMeteoClient, WeatherUnavailable
 from metercast.agent.core.status import Status
 from metercast.agent.core.systemd import notify
@@ -119,7 +119,7 @@ class Service:
 
     def _begin(self) -> None:
         """Take in what the broker kept, so that after an outage there is one forecast, from all the readings."""
-        set_up_torch(self._config.training.threads)
+        use_threads(self._config.training.threads)
         gc.freeze()  # or every full collection would walk torch's and river's modules, and stall ingest meanwhile
         self._fetch_weather()
         deadline = time.monotonic() + _BACKLOG_WAIT_S

@@ -16,7 +16,7 @@ from rich.text import Text
 from metercast.agent.clock import FastClock
 from metercast.agent.config.load import parse_config
 from metercast.agent.config.schema import DEFAULT_SITE, Config
-from metercast.agent.core.networks import set_up_torch
+from metercast.agent.core.networks import use_threads
 from metercast.agent.core.service import Service
 from metercast.agent.demo.bems import Bems
 from metercast.agent.demo.broker import embedded_broker, free_port
@@ -50,7 +50,7 @@ def run_demo(
     logging.getLogger("metercast").setLevel(logging.WARNING)
     console = Console(highlight=False, soft_wrap=True)
     console.print("Starting a broker, the agent and a [bold]simulated[/] campus with eight weeks of history.")
-    set_up_torch(1)
+    use_threads(1)
     site_time = SiteTime(ZoneInfo(_ZONE))
     # Last week's Monday morning, so that the story always unfolds on working days.
     start = site_time.hour_of(time.time()) - (WEEK if hours_ago is None else hours_ago)

@@ -9,7 +9,7 @@ import numpy as np
 from metercast.agent.backtest.boards import ALL_MODELS
 from metercast.agent.config.schema import Config
 from metercast.agent.core.catalogue import Catalogue
-from metercast.agent.core.networks import set_up_torch
+from metercast.agent.core.networks import use_threads
 from metercast.agent.core.snapshot import VERDICTS
 from metercast.agent.errors import UserError
 from metercast.agent.report.findings import TESTED_DAYS, Findings, find
@@ -27,7 +27,7 @@ _DRIVERS_NAMED = 3
 def write_report(
     store: Store, config: Config, meter: str | None, now_s: float, out: Path, *, simulated: bool = False
 ) -> None:
-    set_up_torch(config.training.threads)
+    use_threads(config.training.threads)
     names = [Catalogue(store, config).site_of(meter)] if meter else list(config.all_sites)
     sites = [findings for site in names if (findings := find(store, config, site, meter, now_s))]
     if not sites:
