@@ -170,8 +170,9 @@ class FeatureMaker(nn.Module):
         both = known_before * last_known[:, None]
         missed = (last_day[:, None] - day_load[..., :DAY]).mul_(both)
         unusual = (day_load[..., DAY:] - ahead).mul_(past_known)
-        misses = [part.mean(2) for part in (missed, missed.abs(), unusual, unusual.abs())]
-        misses.append((missed.abs() @ last_weights[..., 1:2])[..., 0])
+        missed_by = missed.abs()
+        misses = [part.mean(2) for part in (missed, missed_by, unusual, unusual.abs())]
+        misses.append((missed_by @ last_weights[..., 1:2])[..., 0])
         days = torch.cat(
             [
                 squash(torch.stack(misses, dim=1) / error),
