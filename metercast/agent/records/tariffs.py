@@ -17,12 +17,17 @@ class BilledRows(NamedTuple):
     rows: Ints
 
 
-def site_tariffs(config: Config, site: str, ids: Sequence[str], kinds: Sequence[str]) -> list[BilledRows]:
-    """A meter has its own tariff, or else the site's for its kind. One with neither is in no group."""
+def tariff_names(config: Config, site: str, ids: Sequence[str], kinds: Sequence[str]) -> list[str | None]:
+    """A meter has its own tariff, or else the site's for its kind."""
     of_kind: dict[str, str] = {config.tariffs[name].kind: name for name in config.all_sites[site].tariff}
+    return [config.settings_of(meter).tariff or of_kind.get(kind) for meter, kind in zip(ids, kinds, strict=True)]
+
+
+def site_tariffs(config: Config, site: str, ids: Sequence[str], kinds: Sequence[str]) -> list[BilledRows]:
+    """A meter without a tariff is in no group."""
     rows_of: dict[str, list[int]] = {}
-    for row, (meter, kind) in enumerate(zip(ids, kinds, strict=True)):
-        if name := config.settings_of(meter).tariff or of_kind.get(kind):
+    for row, name in enumerate(tariff_names(config, site, ids, kinds)):
+        if name:
             rows_of.setdefault(name, []).append(row)
     return [BilledRows(name, _tariff(config, site, name), np.array(rows, np.int64)) for name, rows in rows_of.items()]
 

@@ -29,7 +29,7 @@ def fit_recent_baseline(source: StoreSource, rows: list[int], origin: int) -> Ba
 def completed_baseline(source: StoreSource, rows: list[int], earlier: Fit, catalogue: Catalogue) -> Baseline | None:
     """For these rows, fitting only the meters that are new or edited, on the same days as the earlier ones.
 
-    None if there are no others, or if those days' weather has since changed, so that the two fits can't be joined.
+    None if that is all of them, or if those days' weather has since changed, so that the two fits can't be joined.
     """
     row_of = {meter: row for row, meter in enumerate(earlier.meters) if catalogue.edition_of(meter) <= earlier.edition}
     places = np.array([row_of.get(source.site_meters.ids[row], -1) for row in rows], np.int64)

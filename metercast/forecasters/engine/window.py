@@ -34,7 +34,7 @@ class Window:
         # Those of the same hours that serve forecasts, but are neither learnt nor scored.
         self.latest_estimated = np.zeros(self.latest_kwh.shape, bool)
         self._revised_from, self._closed_at = np.full(meters, self.history.first_hour), origin
-        self._anomaly_from = _NOT_REVISED  # the site's anomaly also changes when a meter leaves
+        self._is_rearranged = False  # the site's anomaly also changes when a meter leaves
 
     @property
     def column(self) -> int:
@@ -69,7 +69,7 @@ class Window:
         self.rests_on_excluded = kept.rearranged(self.rests_on_excluded, meters, False)
         self.latest_kwh = kept.rearranged(self.latest_kwh, meters, np.nan)
         self._revised_from = kept.rearranged(self._revised_from, meters, old.first_hour)
-        self._anomaly_from = old.first_hour
+        self._is_rearranged = True
         self.filled_parts = {row: kept.of(parts) for row, parts in kept.of_keys(self.filled_parts).items()}
 
     def with_excluded_parts(self, starts: Ints) -> Ints:
@@ -106,7 +106,7 @@ class Window:
 
     def close(self) -> None:
         """Bring all that depends on the written hours up to date."""
-        if min(self._anomaly_from, self._revised_from.min(initial=_NOT_REVISED)) == _NOT_REVISED:
+        if not self._is_rearranged and (self._revised_from == _NOT_REVISED).all():
             return
         first_hour = self.history.first_hour
         sums = [(one, start) for one in self.site_meters.sums if (start := self._outdated_from(one)) < self.origin]
@@ -121,10 +121,10 @@ class Window:
                 self.history.kwh[derived.row, start - first_hour : self.column] = total.kwh
                 self.latest_estimated[derived.row, -len(total.kwh) :] = total.doubtful[-_LATEST_HOURS:]
             self._hide_excluded(np.array([derived.row for derived, _ in again]))
-        hours = min(self.origin - int(self._revised_from.min(initial=self._anomaly_from)), _SITE_ANOMALY_HOURS)
+        earliest = first_hour if self._is_rearranged else int(self._revised_from.min())
+        hours = min(self.origin - earliest, _SITE_ANOMALY_HOURS)
         self.history.update_site_anomaly(self.column - hours, self.column)
-        self._revised_from[:] = self._anomaly_from = _NOT_REVISED
-        self._closed_at = self.origin
+        self._revised_from[:], self._is_rearranged, self._closed_at = _NOT_REVISED, False, self.origin
 
     def _put(self, rows: Ints | slice, start: int, kwh: Floats, estimated: Mask | bool) -> None:
         column, stop = start - self.history.first_hour, start + kwh.shape[1]

@@ -61,8 +61,9 @@ class History:
 
     def load_in(self, rows: Ints, columns: Ints) -> Floats:
         """[rows, columns], unknown at negative columns. For columns near each other it is faster than `load_at`."""
-        inside = columns.clip(0, self.kwh.shape[1] - 1)
-        first = inside.min(initial=self.kwh.shape[1])
+        last = self.kwh.shape[1] - 1
+        first = columns.min(initial=last, where=columns >= 0)
+        inside = columns.clip(first, last)
         kwh = self.kwh[rows, first : inside.max(initial=0) + 1].take(inside - first, axis=1)
         kwh[:, columns < 0] = np.nan
         return kwh

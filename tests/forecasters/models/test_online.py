@@ -20,6 +20,9 @@ class LastHour:
     def learn(self, history, hours):
         pass
 
+    def take_over(self, earlier, moves):
+        pass
+
     def forecast(self, history, rows, origin):
         return without_interval(history.load_before(rows, origin, 1).repeat(self._horizon_hours, axis=1))
 
