@@ -1,4 +1,4 @@
-"""Work out what a meter's new readings change in its hours. Nothing is written until `Revision.write`."""
+"""Work out what a meter's new readings change in its hours. Nothing is written until `write_revisions`."""
 
 from dataclasses import dataclass, field
 
@@ -27,19 +27,18 @@ class Revision:
     meter: int
     sources: dict[int, StoredSource]
     site_time: SiteTime
-    _tally: tallies.Tally = field(init=False)
-    _to_write: list[tuple[Stretch, Hours, Mask]] = field(default_factory=list)
+    tally: tallies.Tally
+    changes: list[tuple[Stretch, Hours, Mask]] = field(default_factory=list)
     _needed_from_s: float = 0.0  # the readings from here on are kept however old they are
 
     def __post_init__(self) -> None:
-        self._tally = tallies.read_tally(self.store, self.meter)
-        self._last_day = self._tally.last_reading_s // DAY_S
+        self._last_day = self.tally.last_reading_s // DAY_S
 
     def take(self, new: Records, now_s: float) -> "Revision":
-        if self._tally.last_reading_s > now_s + DAY_S > new["time_s"].max():  # the clock was ahead, and has been set
-            self._tally.last_reading_s = self._last_day = 0.0
-        new = in_their_eras(new, self._tally, self.sources)
-        very_late = new["time_s"] < self._tally.pruned_before_s
+        if self.tally.last_reading_s > now_s + DAY_S > new["time_s"].max():  # the clock was ahead, and has been set
+            self.tally.last_reading_s = self._last_day = 0.0
+        new = in_their_eras(new, self.tally, self.sources)
+        very_late = new["time_s"] < self.tally.pruned_before_s
         if very_late.any():
             self._fill_pruned_time(new[very_late])
             new = new[~very_late]
@@ -50,29 +49,21 @@ class Revision:
     def redo_estimates(self) -> "Revision":
         """After an import, which may cover part of a silence, or show the meter's shape better."""
         span = layers.ESTIMATED.span(self.store, [self.meter])
-        if span and self.site_time.start_s(span[1]) > self._tally.pruned_before_s:
-            self._revise(np.empty(0, readings.RECORD), self._tally.pruned_before_s)
+        if span and self.site_time.start_s(span[1]) > self.tally.pruned_before_s:
+            self._revise(np.empty(0, readings.RECORD), self.tally.pruned_before_s)
         return self
 
-    def write(self, now_s: float) -> None:
-        for stretch, hours, where in self._to_write:
-            layers.write_measured(self.store, self.meter, hours, where)
-            readings.replace_chunks(self.store, self.meter, stretch.stale_chunks, stretch.unfiled, now_s)
-        if self._to_write:
-            tallies.write_tally(self.store, self.meter, self._tally)
-
-    def write_and_tidy(self, now_s: float, keep_s: float) -> None:
-        """Once a day for each meter, also drop what is too old to keep."""
-        self.write(now_s)
-        tally, store = self._tally, self.store
+    def tidy(self, too_old_s: float) -> None:
+        """Once a day for each meter, drop what is too old to keep."""
+        tally, store = self.tally, self.store
         if tally.last_reading_s // DAY_S > self._last_day:
-            pruned_before_s = readings.prune_chunks(store, self.meter, self._needed_from_s, now_s - keep_s)
+            pruned_before_s = readings.prune_chunks(store, self.meter, self._needed_from_s, too_old_s)
             tally.pruned_before_s = max(tally.pruned_before_s, pruned_before_s)
             layers.prune_quarters(store, self.meter, self.site_time.hour_of(tally.last_reading_s))
             tallies.write_tally(store, self.meter, tally)
 
     def _revise(self, new: Records, from_s: float) -> None:
-        tally, site_time = self._tally, self.site_time
+        tally, site_time = self.tally, self.site_time
         latest = int(new["source"].max()) if len(new) else max(tally.eras_s)
         is_late, jump = from_s < tally.last_reading_s, tally.unit_jump
         stretch = self._stretch(new, latest, from_s)
@@ -96,7 +87,7 @@ class Revision:
             moves = np.flatnonzero(values[1:] != values[:-1])[:_MOVES_THAT_GIVE_CONTEXT]
             trusted_from = site_time.hour_of(times_s[moves[-1] + 1 if len(moves) else 0]) + 1
             where = (np.arange(first, hours.stop) >= trusted_from) | (self._stored_quality(hours) == Quality.UNKNOWN)
-        self._to_write.append((stretch, hours, where))
+        self.changes.append((stretch, hours, where))
         self._needed_from_s = float(times_s[0])
 
         last = int(stretch.records["source"][-1])
@@ -107,7 +98,7 @@ class Revision:
         note_arrivals(tally, np.sort(new["time_s"]), hours, site_time)
 
     def _stretch(self, new: Records, latest: int, from_s: float) -> Stretch:
-        tally, source = self._tally, self.sources[latest].source
+        tally, source = self.tally, self.sources[latest].source
         bounds_s, jump = (tally.pruned_before_s, np.inf), tally.unit_jump
         if jump and mends_unit_jump(tally, latest, self.sources):
             stretch = with_context(self.store, self.meter, new, source, bounds_s, min(from_s, jump.since_s))
@@ -131,17 +122,17 @@ class Revision:
 
     def _fill_pruned_time(self, new: Records) -> None:
         """Without the readings around them, very late ones may fill or measure an hour, but not change a known one."""
-        source, bounds_s = self.sources[int(new["source"].max())].source, (-np.inf, self._tally.pruned_before_s)
+        source, bounds_s = self.sources[int(new["source"].max())].source, (-np.inf, self.tally.pruned_before_s)
         stretch = with_context(self.store, self.meter, new, source, bounds_s, float(new["time_s"].min()))
         spans = self._spans_by_source(stretch.records, is_latest=False)
         hours = self._hours(spans, stretch.records, self.site_time.hour_of(stretch.revised_from_s), replacing=False)
         stored = self._stored_quality(hours)
         improves = (stored == Quality.UNKNOWN) | ((stored == Quality.ESTIMATED) & (hours.qualities == Quality.MEASURED))
-        self._to_write.append((stretch, hours, improves))
+        self.changes.append((stretch, hours, improves))
 
     def _spans_by_source(self, records: Records, *, is_latest: bool) -> dict[int, Spans]:
         """For each source, newest first, the spans of its whole series as that source's settings read them."""
-        tally, keys = self._tally, records["source"]
+        tally, keys = self.tally, records["source"]
         present = [int(keys[0])] if (keys == keys[0]).all() else np.unique(keys)[::-1].tolist()
         spans = {}
         found: tuple[UnitJump | None, int] = (None, 0)  # the newest series' jump, if any has one
@@ -199,3 +190,14 @@ class Revision:
             for layer in (layers.MEASURED, layers.ESTIMATED)
         )
         return np.select([measured, estimated], [Quality.MEASURED, Quality.ESTIMATED], Quality.UNKNOWN)
+
+
+def write_revisions(store: Store, revisions: list[Revision], now_s: float) -> None:
+    layers.write_all_measured(
+        store, [(one.meter, hours, where) for one in revisions for _, hours, where in one.changes]
+    )
+    for one in revisions:
+        for stretch, _, _ in one.changes:
+            readings.replace_chunks(store, one.meter, stretch.stale_chunks, stretch.unfiled, now_s)
+        if one.changes:
+            tallies.write_tally(store, one.meter, one.tally)

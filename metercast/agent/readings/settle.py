@@ -5,8 +5,8 @@ from itertools import islice
 import numpy as np
 
 from metercast.agent.config.schema import Config
-from metercast.agent.readings.revision import Revision
-from metercast.agent.store import layers, meters, readings
+from metercast.agent.readings.revision import Revision, write_revisions
+from metercast.agent.store import layers, meters, readings, tallies
 from metercast.agent.store.database import Store
 from metercast.agent.store.meters import StoredMeter
 from metercast.agent.store.readings import Records
@@ -42,7 +42,8 @@ def import_hours(store: Store, config: Config, meter: StoredMeter, hours: Hours,
 def redo_estimates(store: Store, config: Config, meter: StoredMeter, now_s: float) -> None:
     """A meter's estimated hours depend on its imports, so they follow every change in those."""
     if sources := readings.read_sources(store, meter.key):
-        Revision(store, meter.key, sources, time_of(meter, config)).redo_estimates().write(now_s)
+        revision = Revision(store, meter.key, sources, time_of(meter, config), tallies.read_tally(store, meter.key))
+        write_revisions(store, [revision.redo_estimates()], now_s)
 
 
 def _settle_records(store: Store, config: Config, records: Records, now_s: float) -> None:
@@ -58,13 +59,15 @@ def _settle_records(store: Store, config: Config, records: Records, now_s: float
     starts = np.flatnonzero(np.diff(owners[order], prepend=-2))
     arrivals = zip(owners[order[starts]].tolist(), np.split(records.take(order), starts[1:]), strict=True)
     while chunk := list(islice(arrivals, _METERS_PER_TRANSACTION)):
-        revisions = []
-        for key, new in chunk:
+        revisions, known = [], dict(tallies.read_tallies(store, [key for key, _ in chunk]))
+        for place, (key, new) in enumerate(chunk):
             if meter := stored.get(key):  # unless it has been deleted
-                revisions.append(Revision(store, key, sources, times[meter.site, meter.phase_s]).take(new, now_s))
+                site_time, tally = times[meter.site, meter.phase_s], known.get(place) or tallies.Tally()
+                revisions.append(Revision(store, key, sources, site_time, tally).take(new, now_s))
         with store.transaction():
+            write_revisions(store, revisions, now_s)
             for revision in revisions:
-                revision.write_and_tidy(now_s, config.store.keep_readings)
+                revision.tidy(now_s - config.store.keep_readings)
 
 
 def time_of(meter: StoredMeter, config: Config) -> SiteTime:

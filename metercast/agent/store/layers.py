@@ -5,6 +5,7 @@ is the first of these that is known: imported, measured, estimated in a file, es
 multiplied by its correction, if it has one.
 """
 
+import json
 import math
 import time
 from typing import NamedTuple
@@ -19,6 +20,15 @@ from metercast.forecasters.series.site_time import DAY, DAY_S, WEEK
 QUARTERS_KEPT_DAYS = 428  # 14 months, so that a month can be set beside the same one a year before
 _BLANK = 0.0
 _NAN = np.array(np.nan, "<f4").tobytes()
+
+
+class Patch(NamedTuple):
+    """Sets the chosen hours of a meter, from `start` on. Without values it clears them."""
+
+    meter: int
+    start: int
+    values: Floats | None
+    where: Mask
 
 
 class Layer(NamedTuple):
@@ -52,31 +62,36 @@ class Layer(NamedTuple):
         values = self.read(store, [meter], start, stop)
         return np.full((stop - start, *self.shape), np.nan, np.float32) if values is None else values[0]
 
-    def write(self, store: Store, meter: int, start: int, values: Floats | None, where: Mask) -> int | None:
-        """Set the chosen hours from `start` on, or with None clear them. Returns the first hour that this changed."""
-        size = self.hours_per_row
-        first, last = start // size, (start + len(where) - 1) // size
-        query = f"SELECT row, kwh FROM {self.table} WHERE meter = ? AND row BETWEEN ? AND ?"
-        before = dict(store.sql.execute(query, (meter, first, last)).fetchall())
-        if values is None and not before:
-            return None
+    def write(self, store: Store, patches: list[Patch]) -> None:
+        """Apply them in order, and note for each meter the first hour that this changed."""
+        size, patches = self.hours_per_row, [patch for patch in patches if len(patch.where)]
+        ranges = [(meter, start // size, (start + len(where) - 1) // size) for meter, start, _, where in patches]
+        its_meter, its_first, its_last = (f"json_extract(value, '$[{n}]')" for n in range(3))
+        query = f"""SELECT meter, row, kwh FROM json_each(?) CROSS JOIN {self.table}
+            ON meter = {its_meter} AND row BETWEEN {its_first} AND {its_last}"""
+        before = {(meter, row): blob for meter, row, blob in store.sql.execute(query, (json.dumps(ranges),))}
+        if not before and all(patch.values is None for patch in patches):
+            return
+        rows = sorted({(meter, row) for meter, first, last in ranges for row in range(first, last + 1)})
+        places = {row: place for place, row in enumerate(rows)}
         nothing = _NAN * (size * math.prod(self.shape))  # a row like this is not stored
-        old = b"".join([before.get(row, nothing) for row in range(first, last + 1)])
-        new = np.frombuffer(old, "<f4").reshape(-1, *self.shape).copy()
-        chosen = slice(None) if where.all() else where  # a mask is slow, and an import's chooses every hour
-        new[start - first * size :][: len(where)][chosen] = np.nan if values is None else values[chosen]
-        new[np.isnan(new)] = np.nan  # a NaN has many forms, and rows are compared as bytes
-        if (written := new.tobytes()) == old:
-            return None
-        for row, at in enumerate(range(0, len(old), len(nothing)), first):
-            if (blob := written[at : at + len(nothing)]) == before.get(row, nothing):
-                continue
-            if blob == nothing:
-                store.sql.execute(f"DELETE FROM {self.table} WHERE meter = ? AND row = ?", (meter, row))
-            else:
-                store.sql.execute(f"REPLACE INTO {self.table} VALUES (?, ?, ?)", (meter, row, blob))
-        first_difference = int((np.frombuffer(old, "<u4") != np.frombuffer(written, "<u4")).argmax())
-        return first * size + first_difference // math.prod(self.shape)
+        old = np.frombuffer(b"".join([before.get(row, nothing) for row in rows]), "<f4").reshape(-1, *self.shape)
+        new = old.copy()
+        for meter, start, values, where in patches:
+            at = places[meter, start // size] * size + start % size
+            np.copyto(new[at : at + len(where)].T, np.nan if values is None else values.T, where=where)
+        new[np.isnan(new)] = np.nan  # a NaN has many forms, and rows are compared bit for bit
+        old, new = (part.reshape(len(rows), -1).view("<u4") for part in (old, new))
+        changed = np.flatnonzero((differs := old != new).any(axis=1)).tolist()
+        blobs = [(*rows[place], new[place].tobytes()) for place in changed]
+        emptied = [(meter, row) for meter, row, blob in blobs if blob == nothing]
+        store.sql.executemany(f"DELETE FROM {self.table} WHERE meter = ? AND row = ?", emptied)
+        store.sql.executemany(
+            f"REPLACE INTO {self.table} VALUES (?, ?, ?)", (one for one in blobs if one[2] != nothing)
+        )
+        hours_in = (differs[changed].argmax(axis=1) // math.prod(self.shape)).tolist()
+        firsts = {meter: row * size + hour for (meter, row, _), hour in zip(blobs[::-1], hours_in[::-1], strict=True)}
+        store.sql.executemany("INSERT INTO changes VALUES (NULL, ?, ?)", firsts.items())
 
 
 MEASURED, ESTIMATED = Layer("measured_hours"), Layer("estimated_hours")
@@ -138,49 +153,47 @@ def read_block(store: Store, meters: list[int], start: int, stop: int, *, quarte
 
 
 def write_measured(store: Store, meter: int, hours: Hours, where: Mask) -> None:
-    """What readings came to in the chosen hours, unknown ones too."""
-    estimated = hours.estimated
-    has_estimates = estimated.any()
-    measured = np.where(estimated, np.nan, hours.kwh) if has_estimates else hours.kwh
-    estimates = np.where(estimated, hours.kwh, np.nan) if has_estimates else None
-    changed_from = [
-        MEASURED.write(store, meter, hours.first, measured, where),
-        ESTIMATED.write(store, meter, hours.first, estimates, where),
-        _write_quarters(store, MEASURED_QUARTERS, meter, hours, where),
-    ]
-    _note_change(store, meter, changed_from)
+    write_all_measured(store, [(meter, hours, where)])
+
+
+def write_all_measured(store: Store, found: list[tuple[int, Hours, Mask]]) -> None:
+    """What each meter's readings came to in the chosen hours, unknown ones too."""
+    measured, estimates = [], []
+    for meter, hours, where in found:
+        kwh, estimated_kwh = hours.kwh, None
+        if hours.quality is not None:
+            kwh, estimated_kwh = (np.where(hours.estimated == wanted, kwh, np.nan) for wanted in (False, True))
+        measured.append(Patch(meter, hours.first, kwh, where))
+        estimates.append(Patch(meter, hours.first, estimated_kwh, where))
+    MEASURED.write(store, measured)
+    ESTIMATED.write(store, estimates)
+    MEASURED_QUARTERS.write(store, [_quarters_to_keep(*one) for one in found])
 
 
 def write_imported(store: Store, meter: int, hours: Hours) -> None:
     """Known hours replace earlier imports, and lift earlier corrections. Estimated ones replace only estimates."""
-    if not len(hours.kwh):
-        return
     estimated = hours.estimated
     known = np.isfinite(hours.kwh) & ~estimated
-    changed_from = [
-        IMPORTED.write(store, meter, hours.first, hours.kwh, known),
-        CORRECTIONS.write(store, meter, hours.first, None, known),
-        _write_quarters(store, IMPORTED_QUARTERS, meter, hours, known),
-    ]
+    IMPORTED.write(store, [Patch(meter, hours.first, hours.kwh, known)])
+    CORRECTIONS.write(store, [Patch(meter, hours.first, None, known)])
+    IMPORTED_QUARTERS.write(store, [_quarters_to_keep(meter, hours, known)])
     if estimated.any():
         uncorrected = np.isnan(CORRECTIONS.read_one(store, meter, hours.first, hours.stop))
-        changed_from.append(IMPORTED_ESTIMATES.write(store, meter, hours.first, hours.kwh, estimated & uncorrected))
-    _note_change(store, meter, changed_from)
+        IMPORTED_ESTIMATES.write(store, [Patch(meter, hours.first, hours.kwh, estimated & uncorrected)])
 
 
 def correct(store: Store, meter: int, start: int, stop: int, factor: float | None) -> None:
     """Multiply hours by `factor`, or with None make them unknown, whatever readings may yet say of them."""
     if start < stop:
         factors = np.nan_to_num(CORRECTIONS.read_one(store, meter, start, stop), nan=1) * np.float32(factor or _BLANK)
-        _note_change(store, meter, [CORRECTIONS.write(store, meter, start, factors, np.ones(stop - start, bool))])
+        CORRECTIONS.write(store, [Patch(meter, start, factors, np.ones(stop - start, bool))])
 
 
 def clear(store: Store, meter: int, start: int, stop: int, layers: list[Layer]) -> None:
     for layer in layers:
         if span := layer.span(store, [meter]):
             first, count = max(start, span[0]), min(stop, span[1]) - max(start, span[0])
-            if count > 0:
-                _note_change(store, meter, [layer.write(store, meter, first, None, np.ones(count, bool))])
+            layer.write(store, [Patch(meter, first, None, np.ones(max(count, 0), bool))])
 
 
 def prune_quarters(store: Store, meter: int, latest_hour: int) -> None:
@@ -193,14 +206,9 @@ def _first_day(latest_hour: int) -> int:
     return min(latest_hour // DAY, int(time.time() // DAY_S)) - QUARTERS_KEPT_DAYS
 
 
-def _write_quarters(store: Store, layer: Layer, meter: int, hours: Hours, where: Mask) -> int | None:
+def _quarters_to_keep(meter: int, hours: Hours, where: Mask) -> Patch:
     quarters, too_old = hours.quarters, _first_day(hours.stop) * DAY - hours.first
     if quarters is not None and too_old > 0:
         quarters = quarters.copy()
         quarters[:too_old] = np.nan
-    return layer.write(store, meter, hours.first, quarters, where)
-
-
-def _note_change(store: Store, meter: int, changed_from: list[int | None]) -> None:
-    if hours := [hour for hour in changed_from if hour is not None]:
-        store.sql.execute("INSERT INTO changes VALUES (NULL, ?, ?)", (meter, min(hours)))
+    return Patch(meter, hours.first, quarters, where)
