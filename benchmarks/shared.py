@@ -22,11 +22,11 @@ def parser(description):
     return arguments
 
 
-def sites(arguments):
+def sites(arguments, suits=lambda record: True):
     use_threads(1)
     arguments.results.mkdir(parents=True, exist_ok=True)
     for folder in arguments.datasets:
-        yield folder, max(read_dataset(folder), key=lambda record: len(record.kwh))
+        yield folder, max(filter(suits, read_dataset(folder)), key=lambda record: len(record.kwh))
 
 
 def plain_backtest(record):

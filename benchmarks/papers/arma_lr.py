@@ -10,11 +10,11 @@ from sklearn.svm import SVR
 from torch import nn
 from torch.nn import functional
 
+from benchmarks.papers.plateau import until_plateau
 from benchmarks.papers.shared import mean_and_spread
 from benchmarks.shared import parser, print_markdown, sites
 from metercast.forecasters.models.arma_lr import DAYS
 from metercast.forecasters.models.daily.arma_lr import CLUSTERS, JUDGED_DAYS, fit_clusters, mean_share, one_day_ahead
-from metercast.forecasters.models.network.training import Recipe, Trainer
 
 TRAINING_DAYS, SEEDS = 100, (0, 1, 2)  # as the paper's first period
 
@@ -31,7 +31,12 @@ class Lstm(nn.Module):
 def lstm(inputs, target, test_inputs, seed):
     torch.manual_seed(seed)
     network, inputs, target = Lstm(), torch.tensor(inputs), torch.tensor(target)
-    list(Trainer(network, Recipe(150, 0.03)).run(lambda _: functional.mse_loss(network(inputs), target)))
+    validating = torch.arange(len(target)) % 5 == 4
+
+    def error(days):
+        return lambda: functional.mse_loss(network(inputs[days]), target[days])
+
+    until_plateau(network, torch.optim.Adam(network.parameters(), 0.03), error(~validating), error(validating), 10)
     return network(torch.tensor(test_inputs)).detach().numpy()
 
 

@@ -1,7 +1,5 @@
-"""What the papers' studies share: one building's hourly windows, and training on the product's own loop."""
+"""What the papers' studies share: one building's hourly windows, and training on them."""
 
-import copy
-import time
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +7,7 @@ import pandas as pd
 import torch
 from torch.nn import functional
 
-from metercast.forecasters.models.network.training import Recipe, Trainer
+from benchmarks.papers.plateau import until_plateau
 from metercast.forecasters.series.history import DayFlag
 
 INPUTS = ("load", "temperature", "wind", "hour", "hour", "weekday", "weekday", "day off", "vacation")
@@ -52,13 +50,11 @@ def _building(history, row):
     standard = (measured - mean) / deviation
     wall_hour = history.wall_hour[year]
     angles = 2 * np.pi * np.array([wall_hour / 24, wall_hour // 24 / 7])
-    # The data has no term dates, so these are typical ones for a university in the United States.
-    day = pd.to_datetime(3600 * wall_hour, unit="s").dayofyear.to_numpy()
-    vacation = (day < 9) | ((day > 125) & (day < 229)) | (day > 343)
+    # A calendar is known ahead, so each hour carries the next day's flags, and a window ends with those it forecasts.
+    flags = np.roll(history.day_flags[history.calendar[row], year], -24)
     calendar = [
         *(wave(angle) for angle in angles for wave in (np.sin, np.cos)),
-        history.day_flags[0, year] & DayFlag.OFF,
-        vacation,
+        *(flags & flag.value > 0 for flag in (DayFlag.OFF, DayFlag.VACATION)),
     ]
     steps = np.column_stack([standard.ffill().fillna(0).clip(-3, 3), *calendar])
     known = np.flatnonzero(standard[0].notna().rolling(24).sum().shift(-23) == 24)
@@ -76,27 +72,19 @@ def mae(network, building, origins):
         return float((network.eval()(inputs) - target).abs().mean())
 
 
-def train(make, building, seed, steps, learning_rate, optimiser=None):
-    """Mean squared error on batches of 64. Gives the network at its best on the validation days, and ms a step."""
+def train(make, building, seed, make_optimiser):
+    """Mean squared error on batches of 64. Gives the network, and its `Effort`."""
     torch.manual_seed(seed)
-    network, best, training_s = make(), (np.inf, None), 0.0
-    trainer = Trainer(network, Recipe(steps, learning_rate, seed=seed))
-    if optimiser:
-        trainer.optimisers = [optimiser(network.parameters())]
+    network, random = make(), np.random.default_rng(seed)
 
-    def loss_of_a_batch(random):
+    def loss_of_a_batch():
         inputs, target = building.windows(random.choice(building.train, 64))
         return functional.mse_loss(network(inputs), target)
 
-    began_s = time.process_time()
-    for _ in trainer.run(loss_of_a_batch):
-        if trainer.step % (steps // 6) == 0:
-            training_s += time.process_time() - began_s
-            best = min(
-                best, (mae(network, building, building.validation), copy.deepcopy(network)), key=lambda one: one[0]
-            )
-            began_s = time.process_time()
-    return best[1], 1000 * training_s / steps
+    def validation_error():
+        return mae(network, building, building.validation)
+
+    return network, until_plateau(network, make_optimiser(network.parameters()), loss_of_a_batch, validation_error, 50)
 
 
 def mean_and_spread(by_seed, digits=3):

@@ -14,11 +14,11 @@ from benchmarks.papers.shared import INPUTS, buildings, mae, mean_and_spread, tr
 from benchmarks.shared import parser, print_markdown, sites
 from metercast.forecasters.models.network.tcn_bigru_attention import CausalBlock
 from metercast.forecasters.models.network.weights import shipped_network
-from metercast.forecasters.models.network.windows import WindowCutter
+from metercast.forecasters.models.network.windows import FIRST_DAY, WindowCutter
 from metercast.forecasters.series.bad_data import hide_bad_data
 from metercast.forecasters.series.spec import MEDIAN
 
-WIDTH, STEPS, LEARNING_RATE, SEEDS = 24, 300, 1e-2, (0, 1)
+WIDTH, ADAM, SEEDS = 24, partial(torch.optim.Adam, lr=0.01), (0, 1)
 FULL = "TCN-BiGRU-Attention"
 
 
@@ -67,7 +67,7 @@ def pretrained(history, building):
     origins = building.first_column + building.test
     windows = WindowCutter(history).cut(np.full(len(origins), building.row), origins)
     hide_bad_data(windows.kwh)
-    windows.weather[:, :, -1] = np.nan
+    windows.weather[:, :, FIRST_DAY:] = np.nan
     actual = history.kwh[building.row, origins[:, None] + np.arange(24)]
     return np.abs(shipped_network().quantiles_kwh(windows)[..., MEDIAN] - actual).mean() / building.scale_kwh
 
@@ -77,6 +77,7 @@ def main():
     for folder, record in sites(parser(__doc__).parse_args()):
         offices = {name: one.without("vacation") for name, one in buildings(folder, record, "office", 3).items()}
         errors, history = defaultdict(lambda: defaultdict(list)), record.history_before(record.stop_hour)
+        steps = defaultdict(list)
         for name, office in offices.items():
             inputs, target = office.windows(office.test)
             errors["last week's values"][name] = [(inputs[:, :24, 0] - target).abs().mean().item()]
@@ -86,7 +87,8 @@ def main():
                 errors["random forest"][name].append(classical(forest, office))
                 networks = {}
                 for model, make in NETWORKS.items():
-                    networks[model], _ = train(make, office, seed, STEPS, LEARNING_RATE)
+                    networks[model], effort = train(make, office, seed, ADAM)
+                    steps[model].append(effort.steps)
                     errors[model][name].append(mae(networks[model], office, office.test))
                 for removed in ("temperature", "wind", "load"):
                     errors[f"{removed} hidden"][name].append(mae(networks[FULL], office.without(removed), office.test))
@@ -98,6 +100,7 @@ def main():
         table = {
             model: {name: mean_and_spread(found[name], 2) for name in offices}
             | {"mean": np.mean([np.mean(by_seed) for by_seed in found.values()])}
+            | {"steps": f"{np.mean(steps[model]):.0f}" if model in steps else ""}
             for model, found in errors.items()
         }
         print_markdown(pd.DataFrame.from_dict(table, orient="index").rename_axis("MAE, standardised"))

@@ -9,18 +9,19 @@ import torch
 from torch import nn
 from torch.nn import functional
 
+from benchmarks.papers.plateau import until_plateau
 from benchmarks.papers.shared import mean_and_spread
 from benchmarks.shared import parser, print_markdown, sites
 from metercast.forecasters.models.daily.arma_lr import mean_share
 from metercast.forecasters.models.daily.seasons import fit_seasons
 from metercast.forecasters.models.daily.ucm_mlp import ACCEPTABLE_CV_RMSE, fit_ucm_mlp
-from metercast.forecasters.models.network.training import Recipe, Trainer
 from metercast.forecasters.series.arrays import known_mean
 from metercast.forecasters.series.days import OUTLOOK_DAYS
 
 LAYERS = ([12, 16, 32, 16, 12, 6], [18, 24, 48, 24, 18, 12], [24, 32, 64, 32, 24, 18], [12, 16, 32, 64, 32, 16, 12])
 DESIGNS = list(product(LAYERS, (0.0, 0.01), (32, 64)))
-YEAR, METERS, STEPS, SEEDS = 364, 4, 200, (0, 1, 2)
+YEAR, METERS, SEEDS = 364, 4, (0, 1, 2)
+VALIDATING = np.arange(YEAR) // 7 % 5 == 4
 
 
 class Mlps(nn.Module):
@@ -47,12 +48,13 @@ def forecast(inputs, kwh, layers, dropout, batch):
     inputs = torch.tensor(inputs, dtype=torch.float32)[:, None].expand(-1, target.shape[1], -1)
     network = Mlps(target.shape[1], [inputs.shape[-1], *layers], dropout)
 
-    def loss_of_a_batch(random):
-        days = random.integers(YEAR, size=batch)
+    def error(days):
         losses = functional.mse_loss(network(inputs[days]), target[days].nan_to_num(), reduction="none")
         return (losses * target[days].isfinite()).mean()
 
-    list(Trainer(network, Recipe(STEPS, 0.02)).run(loss_of_a_batch))
+    random, training, validation = np.random.default_rng(0), np.flatnonzero(~VALIDATING), np.flatnonzero(VALIDATING)
+    optimiser = torch.optim.Adam(network.parameters(), 0.02)
+    until_plateau(network, optimiser, lambda: error(random.choice(training, batch)), lambda: error(validation), 25)
     return mean + deviation * network.eval()(inputs[YEAR:]).detach().numpy().T.reshape(len(SEEDS), len(kwh), -1)
 
 
