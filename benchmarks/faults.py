@@ -34,10 +34,8 @@ def kills():
 
 
 def fuzz():
-    print(
-        f"{generated.try_payloads(2600):,} payloads, each on {len(generated.TOPICS)} topics, and "
-        f"{generated.try_configs(20_000):,} configs"
-    )
+    print(f"With each payload on {len(generated.TOPICS)} topics: {dict(generated.try_payloads(2600))}")
+    print(f"{generated.try_configs(20_000):,} configs")
 
 
 def topic_of(meter):
@@ -126,29 +124,42 @@ def flood(seconds=60, meters=100):
     with scratch() as project, Mosquitto(project.folder) as broker:
         rules = (COUNTER_RULE, SOLAR_RULE, WATER_RULE)
         text = "".join(rule.replace("counter", "interval") + 'interval = "1m"\n' for rule in rules)
+        text += COUNTER_RULE.replace("campus/", "on-change/")
         agent = project.configure(text, broker=broker).spawn("run")
         resource.prlimit(agent.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
         wait_until(lambda: project.metrics().get("metercast_cycles_total"))
         peer, start_s, sent, began_s = broker.client(), (int(time.time()) // 3600 - 1000) * 3600, 0, time.monotonic()
+        register = 0
+
+        def report_pump(time_s):
+            peer.client.publish("on-change/pump/energy", f'{{"t": {time_s}, "kwh": {register}}}', qos=1)
+
+        report_pump(start_s)
         while time.monotonic() - began_s < seconds:
             agent.send_signal(signal.SIGSTOP)
             for minute in range(sent // meters + 1, sent // meters + 61):
                 for meter in range(meters):
                     peer.client.publish(topic_of(meter), f'{{"t": {start_s + 60 * minute}, "kwh": 1}}', qos=1)
+                if minute % 480 < 180:  # it runs for three hours in eight
+                    register += 1
+                    report_pump(start_s + 60 * minute)
                 peer.publish("sync", "")  # or the client's own queue would grow instead
             sent += 60 * meters
             agent.send_signal(signal.SIGCONT)
             time.sleep(0.003)
             if sent == 600 * meters:
                 reload_and_exclude(project, broker, agent, text, 0)
+        report_pump(start_s + 60 * minute + 1)
+        messages = sent + register + 2
         taken, ended_s = project.metrics()["metercast_messages_total"], time.monotonic()
-        wait_until(lambda: time.sleep(0.5) or project.metrics()["metercast_messages_total"] >= sent, 900)
+        wait_until(lambda: time.sleep(0.5) or project.metrics()["metercast_messages_total"] >= messages, 900)
         print(
-            f"{sent:,} sent while it took {taken:,.0f}; caught up in {time.monotonic() - ended_s:.0f} s; "
+            f"{messages:,} sent while it took {taken:,.0f}; caught up in {time.monotonic() - ended_s:.0f} s; "
             f"at most {resident_mb(agent.pid):.0f} MB"
         )
-        assert sum(use for hours in project.qualities().values() for use, _ in hours.values()) == sent
-        assert sent >= 10 * taken and agent.poll() is None
+        totals = {meter: sum(use for use, _ in hours.values()) for meter, hours in project.qualities().items()}
+        assert round(totals.pop("pump")) == register and sum(totals.values()) == sent
+        assert messages >= 10 * taken and agent.poll() is None
 
 
 def main():

@@ -6,8 +6,10 @@ import json
 import logging
 import tempfile
 import tomllib
+from collections import Counter
 from pathlib import Path
 
+import httpx
 import numpy as np
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -23,7 +25,9 @@ from metercast.agent.readings.router import Message, Router
 from metercast.agent.readings.sparkplug import payload_class
 from metercast.agent.site.cycle import SiteCycle
 from metercast.agent.training.schedule import TrainingSchedule
-from tests.support.project import MONDAY_S, Project
+from metercast.agent.web.server import WebServer
+from metercast.agent.web.status import Status
+from tests.support.project import MONDAY_S, Project, SetClock
 
 CONFIG = """
 [weather]
@@ -135,6 +139,27 @@ payloads = st.one_of(
     st.binary(max_size=30),
     metrics,
 )
+names = st.sampled_from(["counter", "roof", "taps", "power", "sum", "*"]) | scalars
+bounds = st.integers(-48, 48).map(lambda hours: f"{np.datetime64(MONDAY_S + 1800 * hours, 's')}Z") | stamps
+writes = st.one_of(
+    st.tuples(st.just("POST"), st.just("accept"), st.fixed_dictionaries({"meter": names})),
+    st.tuples(
+        st.sampled_from(["POST", "POST", "DELETE"]),
+        st.just("exclusions"),
+        st.fixed_dictionaries({"meter": names, "start": bounds, "end": bounds}) | documents,
+    ),
+)
+edits = st.sampled_from(
+    [
+        ("limit_kw = 5", "limit_kw = 9"),
+        ('unit = "W"', 'unit = "kW"'),
+        ('kind = "solar"', 'kind = "gas"'),
+        ('add = ["power", "interval"]', 'add = ["power"]\nsubtract = ["roof"]'),
+        ('end = "2026-01-02"', 'end = "2026-12-31"'),
+        ("[meter.power]", "[meter.roof]\nignore = true\n[meter.power]"),
+        ("[calendars.c]", '[forecast]\nhorizon = "48h"\n[calendars.c]'),
+    ]
+)
 
 
 def seeded(examples):
@@ -144,12 +169,23 @@ def seeded(examples):
 
 
 def try_payloads(examples):
-    """Each example is a day of messages, each sent to every rule, and then a cycle. Returns the payloads' count."""
-    tried = []
+    """Each example is a day of messages, each sent to every rule, and a cycle; then HTTP writes, a reload and a cycle.
+
+    Returns how many there were of each.
+    """
+    tried, status = Counter(), Status(SetClock(MONDAY_S), Faults())
+    with tempfile.TemporaryDirectory() as folder:
+        web = WebServer(Project(Path(folder)).config, status)
+    url, headers = f"http://127.0.0.1:{status.http_port}/api/v1/", {"Content-Type": "application/json"}
+    client = httpx.Client(base_url=url, headers=headers, trust_env=False, timeout=60)
+
+    def check(config, snapshot):
+        assert np.isfinite(snapshot.quantiles[list(snapshot.degraded)]).all()
+        assert not any(b"null" in payload or b"nan" in payload for _, payload in retained_messages(config, snapshot))
 
     @seeded(examples)
-    @given(st.lists(payloads, min_size=25, max_size=50))
-    def attempt(day):
+    @given(st.lists(payloads, min_size=25, max_size=50), st.lists(writes, min_size=1, max_size=3), edits)
+    def attempt(day, requests, edit):
         with tempfile.TemporaryDirectory() as folder:
             project = Project(Path(folder)).configure(CONFIG, mqtt="plain_topics = true")
             config, faults = project.config, Faults()
@@ -160,20 +196,29 @@ def try_payloads(examples):
             with project.store() as store:
                 store.sql.execute("PRAGMA synchronous = OFF")
                 Recorder(store, config).commit([router.route(message) for message in messages])
-                snapshot, _ = SiteCycle(config, "default", faults).run(store, messages[-1].arrival_s + 120)
-            assert np.isfinite(snapshot.quantiles[list(snapshot.degraded)]).all()
-            assert not any(
-                b"null" in payload or b"nan" in payload for _, payload in retained_messages(config, snapshot)
-            )
+                cycle, now_s = SiteCycle(config, "default", faults), messages[-1].arrival_s + 120
+                snapshot, _ = cycle.run(store, now_s)
+                check(config, snapshot)
+
+                status.snapshots, status.clock.now_s = {"default": snapshot}, now_s
+                web.reconfigure(config)
+                for method, path, body in requests:
+                    answer = client.request(method, path, content=json.dumps(body))
+                    assert answer.status_code in (200, 400, 404), answer.text
+                    tried["HTTP writes taken" if answer.is_success else "HTTP writes refused"] += 1
+                edited = project.configure(CONFIG.replace(*edit), mqtt="plain_topics = true").config
+                reloaded = SiteCycle(edited, "default", faults)
+                reloaded.carry_on_from(cycle)
+                check(edited, reloaded.run(store, now_s, only_changed=True)[0])
             assert not faults.counts["store"]
             for message in messages:
                 survey.see(message)
             parse_config({"site": {"timezone": "UTC"}} | tomllib.loads(survey.rules() + survey.weather()), project.path)
-        tried.append(len(day))
+        tried.update(payloads=len(day), reloads=1)
 
-    with quiet():
+    with quiet(), web, client:
         attempt()
-    return sum(tried)
+    return tried
 
 
 def try_configs(examples):

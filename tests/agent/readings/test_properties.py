@@ -98,7 +98,8 @@ def test_every_zone_and_clock_change_gives_each_hour_once():
 
 
 def test_generated_payloads_never_crash_or_spoil_a_forecast():
-    assert generated.try_payloads(examples=40) > 500
+    tried = generated.try_payloads(examples=40)
+    assert tried["payloads"] > 500 and tried["HTTP writes taken"] > 0
 
 
 def test_generated_configs_load_or_are_explained():
