@@ -21,6 +21,7 @@ def main():
         "cycle": lambda: each(
             cycle.cycling, (10, 1000, 2000, 10_000), arguments.chronos and cycle.chronos_s(arguments.chronos)
         ),
+        "total": lambda: each(cycle.totalling, ESTATES),
         "chatty": lambda: [each(cycle.cycling, (1000,), None, period_s) for period_s in (900, 10)],
         "demand": lambda: each(outlook.demanding, ESTATES),
         "http": lambda: each(web.serving, ESTATES),

@@ -4,7 +4,7 @@ import signal
 import subprocess
 import time
 
-from benchmarks.speed.estate import CONFIG, Estate, running
+from benchmarks.speed.estate import CONFIG, WITH_A_TOTAL, Estate, running
 from benchmarks.speed.shared import scratch, timed
 from metercast.agent.store import learning
 from metercast.forecasters.ensemble.learning_origins import LEARNING_ORIGINS
@@ -28,13 +28,20 @@ def cycling(meters, peer_s=None, period_s=900):
         two_days_late(estate, broker)
 
 
+def totalling(meters):
+    with scratch() as project, Mosquitto(project.folder) as broker:
+        estate = Estate(project.configure(WITH_A_TOTAL, broker=broker), meters).fill()
+        print(f"{meters:,} meters, and one that adds them all up")
+        on_time(estate, broker, None, WITH_A_TOTAL)
+
+
 def reporting(meters):
     with scratch() as project:
         Estate(project.configure(CONFIG), meters).fill()
         print(f"report of {meters:,} meters: {timed(project.folder, '-m', 'metercast', 'report')}")
 
 
-def on_time(estate, broker, peer_s):
+def on_time(estate, broker, peer_s, config=CONFIG):
     """The timed cycle is the second after the start, and follows an hour of readings."""
     project, now, began_s = estate.project, estate.now, time.monotonic()
     with running(project, 3600 * now + 600) as agent:
@@ -55,7 +62,7 @@ def on_time(estate, broker, peer_s):
         print(f"  a new meter: {agent.next_cycle_s():.2f} s")
         project.run("meter", "rescale", "m1", "--by", "2", "--start", "2000-01-01", "--end", "2099-01-01")
         print(f"  an edit: {agent.next_cycle_s():.2f} s")
-        project.configure(CONFIG + "[meter.m2]\nlimit_kw = 50", broker=broker)
+        project.configure(config + "[meter.m2]\nlimit_kw = 50", broker=broker)
         agent.process.send_signal(signal.SIGHUP)
         print(f"  a reload: {agent.next_cycle_s():.2f} s")
         print(f"  memory: at most {agent.resident_mb():,.0f} MB")

@@ -17,6 +17,7 @@ from tests.support.project import COUNTER_RULE
 from tests.support.servers import ROOT, wait_until
 
 CONFIG = COUNTER_RULE + '[training]\nschedule = "off"\n[forecast]\nhorizon = "168h"\n'
+WITH_A_TOTAL = CONFIG + '[[derived]]\nid = "estate"\nadd = ["*"]\n'
 HOURS, KEPT_HOURS, AHEAD_HOURS = 2 * 8760, 48, 260
 
 

@@ -7,15 +7,12 @@ import numpy as np
 from metercast.agent.config.schema import Config, Derived, matches
 from metercast.agent.store import meters
 from metercast.agent.store.database import Store
-from metercast.agent.store.layers import Block
 from metercast.agent.store.meters import StoredMeter
 from metercast.agent.units import suggestion
-from metercast.forecasters.series.arrays import Floats
+from metercast.forecasters.series.arrays import Floats, Mask
 from metercast.forecasters.series.derived import Total, add_up
-from metercast.forecasters.series.hours import NO_HOURS, Hours, Quality
+from metercast.forecasters.series.hours import NO_HOURS, Hours, Quality, kwh_in_steps
 from metercast.forecasters.series.site_time import WEEK
-
-_VALUES_AT_A_TIME = 10_000_000
 
 
 class DerivedMeter(NamedTuple):
@@ -72,22 +69,37 @@ def derived_hours(store: Store, parts: dict[int, float], start: int, stop: int, 
         return NO_HOURS
     last_week = np.isfinite(meters.read_block(store, keys, end - WEEK, end).kwh).any(axis=0)
     latest = end - WEEK + int(np.flatnonzero(last_week).max(initial=0))
-    pieces, hours_at_a_time = [], max(_VALUES_AT_A_TIME // len(keys), WEEK)
-    for hour in range(start, stop, hours_at_a_time):
-        block = meters.read_block(store, keys, hour, min(hour + hours_at_a_time, stop), quarters=quarters)
-        total = add_up(signs, hour, block.kwh, block.estimated, lambda n: meters.read_hours(store, keys[n]), latest)
+    reader = _PartsReader(store, keys, signs, range(start, stop), quarters)
+    total = add_up(signs, reader.hours, reader.read, lambda part: meters.read_hours(store, keys[part]), latest)
+    quality = np.where(total.estimated, Quality.ESTIMATED.value, reader.quality * np.isfinite(total.kwh))
+    return Hours(start, total.kwh, quality.astype(np.uint8), reader.quarters(total) if quarters else None).trimmed()
+
+
+class _PartsReader:
+    """Reads a few parts at a time for their sum, and meanwhile gathers its qualities and its quarters."""
+
+    def __init__(self, store: Store, keys: list[int], signs: Floats, hours: range, quarters: bool) -> None:
+        self._store, self._keys, self._signs, self.hours, self._wants_quarters = store, keys, signs, hours, quarters
+        self.quality, self._quarters = np.zeros(len(hours), np.uint8), np.zeros((len(hours), 4))
+        self._lacks_halves, self._lacks_quarters = np.zeros((2, len(hours)), bool)
+
+    def read(self, some: slice) -> tuple[Floats, Mask]:
+        start, stop = self.hours.start, self.hours.stop
+        block = meters.read_block(self._store, self._keys[some], start, stop, quarters=self._wants_quarters)
         # Qualities are numbered so that a sum takes the highest of its parts'.
-        quality = np.where(total.estimated, Quality.ESTIMATED.value, block.quality.max(axis=0) * np.isfinite(total.kwh))
-        pieces.append([total.kwh, quality.astype(np.uint8), *([_quarters(block, signs, total)] if quarters else [])])
-    return Hours(start, *map(np.concatenate, zip(*pieces, strict=True))).trimmed()
+        self.quality = np.maximum(self.quality, block.quality.max(axis=0))
+        if block.quarters is not None:
+            steps = kwh_in_steps(np.nan_to_num(block.kwh), block.quarters, 4)
+            self._quarters += np.tensordot(self._signs[some], steps, 1)
+            runs = np.abs(steps) @ np.ones(4, np.float32) > 0  # an idle hour needs no finer readings
+            self._lacks_halves |= (runs & np.isnan(block.quarters[..., 0])).any(axis=0)
+            self._lacks_quarters |= (runs & np.isnan(block.quarters[..., 1])).any(axis=0)
+        return block.kwh, block.estimated
 
-
-def _quarters(block: Block, signs: Floats, total: Total) -> Floats:
-    """Quarters where every part has them, or else halves, in the form of `Hours.quarters`."""
-    quarters = np.full((len(total.kwh), 4), np.nan, np.float32)
-    for per_hour in (2, 4):
-        steps = block.in_steps(per_hour)
-        is_known = ~steps.estimated.any(axis=0).reshape(-1, per_hour).any(axis=1) & ~total.estimated
-        sums = (signs @ np.nan_to_num(steps.kwh)).reshape(-1, per_hour)
-        np.copyto(quarters[:, :: 4 // per_hour], sums, where=(is_known & np.isfinite(total.kwh))[:, None])
-    return quarters
+    def quarters(self, total: Total) -> Floats:
+        """Quarters where every part has them, or else halves, in the form of `Hours.quarters`."""
+        quarters, halved = self._quarters.astype(np.float32), self._lacks_quarters
+        quarters[halved, ::2] += quarters[halved, 1::2]
+        quarters[halved, 1::2] = np.nan
+        quarters[self._lacks_halves | np.isnan(total.kwh) | total.estimated] = np.nan
+        return quarters

@@ -113,7 +113,7 @@ class Window:
         for derived, start in sums:
             total = self._add_up(derived, start)
             self.write(np.array([derived.row]), start, total.kwh[None], total.doubtful[None])
-            self.filled_parts[derived.row] = derived.parts[total.filled[:, -1]]
+            self.filled_parts[derived.row] = derived.parts[total.filled_last]
         hidden = self._hide_excluded(np.flatnonzero(self._revised_from < self.origin))
         if again := [(derived, start) for derived, start in sums if np.isin(derived.parts, hidden).any()]:
             for derived, start in again:  # as the models should not see a part's excluded hours in the sum either
@@ -150,10 +150,14 @@ class Window:
         def whole_life(part: int) -> Hours:
             return Hours(self.history.first_hour, self.history.kwh[derived.parts[part], : self.column])
 
-        kwh = self.history.kwh[derived.parts, start - self.history.first_hour : self.column]
-        estimated = np.zeros(kwh.shape, bool)
-        estimated[:, -_LATEST_HOURS:] = self.latest_estimated[derived.parts, -kwh.shape[1] :]
-        return add_up(derived.signs, start, kwh, estimated, whole_life, self.last_known[derived.parts].max())
+        def read_parts(some: slice) -> tuple[Floats, Mask]:
+            kwh = self.history.kwh[derived.parts[some], start - self.history.first_hour : self.column]
+            estimated = np.zeros(kwh.shape, bool)
+            estimated[:, -_LATEST_HOURS:] = self.latest_estimated[derived.parts[some], -kwh.shape[1] :]
+            return kwh, estimated
+
+        latest = self.last_known[derived.parts].max()
+        return add_up(derived.signs, range(start, self.origin), read_parts, whole_life, latest)
 
     def _hide_excluded(self, revised: Ints) -> Ints:
         """Returns the rows that had any. A meter that would be left with under a day keeps them, as estimates."""

@@ -1,6 +1,7 @@
 """Notice a lasting change in a meter's load, with river's Page-Hinkley test."""
 
 import pickle
+from functools import cache
 from math import isnan
 from typing import NamedTuple
 
@@ -24,17 +25,22 @@ class Drift(NamedTuple):
     rose: bool
 
 
+@cache
+def _calm_detector(allowance: float, threshold: float) -> bytes:
+    """Pickled, in memory only, as that is the quickest way to copy it."""
+    # With river's default forgetting, the allowance would wear away within a year or two.
+    calm = PageHinkley(delta=allowance, threshold=threshold, alpha=1.0)
+    for _ in range(5000):  # it measures from its running mean, which should stay near zero
+        calm.update(0.0)
+    return pickle.dumps(calm)
+
+
 class _Detectors:
     """One Page-Hinkley test for each meter. river's pickles don't outlive its version, so only the signal is saved."""
 
     def __init__(self, meters: int, allowance: float, threshold: float, hours_kept: int) -> None:
         self.signal = np.zeros((meters, hours_kept), np.float32)
         self._allowance, self._threshold = allowance, threshold
-        # With river's default forgetting, the allowance would wear away within a year or two.
-        calm = PageHinkley(delta=allowance, threshold=threshold, alpha=1.0)
-        for _ in range(5000):  # it measures from its running mean, which should stay near zero
-            calm.update(0.0)
-        self._calm = pickle.dumps(calm)  # in memory only
         self._detectors: dict[int, PageHinkley] = {}
 
     def update(self, rows: Ints, hours: Ints, signal: Floats) -> list[Drift]:
@@ -63,7 +69,7 @@ class _Detectors:
         self._detectors = moves.of_keys(earlier._detectors)
 
     def _rebuilt(self, row: int) -> PageHinkley:
-        detector = pickle.loads(self._calm)
+        detector = pickle.loads(_calm_detector(self._allowance, self._threshold))
         for value in np.trim_zeros(self.signal[row], "f").tolist():
             detector.update(value)
         return detector

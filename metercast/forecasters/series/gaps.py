@@ -8,16 +8,22 @@ from metercast.forecasters.series.site_time import DAY, WEEK
 
 def fill_gaps(kwh: Floats, periods: tuple[int, ...] = (WEEK, DAY, 1), *, from_later: bool = True) -> Floats:
     """Fill [rows, hours] from the nearest known week at the same hour, else the nearest day, else the nearest hour."""
-    hours, kwh = kwh.shape[1], kwh.copy()
+    rows, hours = kwh.shape
     for period in periods:
-        if not len(rows := np.flatnonzero(np.isnan(kwh).any(axis=1))):
+        row, hour = np.divmod(np.flatnonzero(np.isnan(kwh)), max(hours, 1))
+        if not len(row):
             break
-        folded = _carried_forward(padded(kwh[rows], hours + -hours % period).reshape(len(rows), -1, period))
-        folded = _carried_forward(folded[:, ::-1])[:, ::-1] if from_later else folded
-        kwh[rows] = folded.reshape(len(rows), -1)[:, :hours]
+        # Only the series of like hours that have a gap are looked at, which is seldom many.
+        has_gap = np.zeros((rows, period), bool)
+        has_gap[row, hour % period] = True
+        row, phase = has_gap.nonzero()
+        folded = padded(kwh, hours + -hours % period).reshape(rows, -1, period)
+        like = _carried_forward(folded[row, :, phase])
+        folded[row, :, phase] = _carried_forward(like[:, ::-1])[:, ::-1] if from_later else like
+        kwh = folded.reshape(rows, -1)[:, :hours]
     return kwh
 
 
-def _carried_forward(folded: Floats) -> Floats:
-    latest = np.maximum.accumulate(np.isfinite(folded) * np.arange(folded.shape[1], dtype=np.int32)[:, None], axis=1)
-    return np.take_along_axis(folded, latest, axis=1)
+def _carried_forward(series: Floats) -> Floats:
+    latest = np.maximum.accumulate(np.isfinite(series) * np.arange(series.shape[1], dtype=np.int32), axis=1)
+    return np.take_along_axis(series, latest, axis=1)

@@ -218,6 +218,14 @@ def test_a_silence_that_comes_every_night_is_no_warning_but_one_that_lasts_into_
     assert ("array", "silent") in story.at(12)
 
 
+def test_a_meter_that_has_just_begun_to_report_after_an_old_import_is_not_silent_until_it_stops(project):
+    story = Story(project, COUNTER_RULE)
+    project.write_hours(MONDAY - PAST, {"array": SHOP[: PAST - 20]})
+    project.replay([(3600 * MONDAY - 60, "campus/array/energy", {"t": 3600 * MONDAY - 60, "kwh": 5000})])
+    assert not story.at(0, 1)
+    assert ("array", "silent") in story.at(4)
+
+
 def test_a_lasting_thousandfold_jump_names_the_likely_unit_until_the_rule_is_corrected(project):
     story = Story(project, COUNTER_RULE)
     project.replay(counter_readings(SHOP, -48, 0) + counter_readings(SHOP, 0, 8, times=1000))

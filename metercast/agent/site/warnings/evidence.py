@@ -24,6 +24,7 @@ class Notices:
 
     accepted_s: dict[str, float] = field(default_factory=dict)  # when a user last accepted its use
     expected_by_s: dict[str, float] = field(default_factory=dict)  # until when its silence is ordinary for it
+    first_heard_s: dict[str, float] = field(default_factory=dict)  # the time of its first reading
     wrong_unit: dict[str, str] = field(default_factory=dict)  # the advice
     wrong_clock: dict[str, WrongClock] = field(default_factory=dict)
 
@@ -34,6 +35,7 @@ def read_notices(store: Store) -> Notices:
         stored = meters.all_meters(store)
         for place, tally in read_tallies(store, [meter.key for meter in stored]):
             notices.expected_by_s[stored[place].id] = tally.expected_by_s
+            notices.first_heard_s[stored[place].id] = min(tally.eras_s.values(), default=(0.0,))[0]
             if tally.unit_jump:
                 notices.wrong_unit[stored[place].id] = tally.unit_jump.advice
     return notices

@@ -6,6 +6,7 @@ from metercast.agent.site.warnings.evidence import Evidence
 from metercast.agent.site.warnings.open_warnings import OpenWarnings
 from metercast.forecasters.engine.engine import FORECAST_FOR_HOURS
 from metercast.forecasters.series.bad_data import SAME_VALUE_TOLERANCE, hours_stuck
+from metercast.forecasters.series.site_time import HOUR_S
 
 _SILENT_HOURS = 4
 _LONGEST_PATIENCE_HOURS = 52
@@ -45,7 +46,9 @@ def review_silence(evidence: Evidence, warnings: OpenWarnings, patience_hours: d
     silent_hours = np.where(is_covered, 0, forecasts.origin - 1 - forecasts.last_known)
     for row in np.flatnonzero((silent_hours >= _SILENT_HOURS) & (silent_hours < FORECAST_FOR_HOURS)).tolist():
         meter, since = forecasts.ids[row], int(forecasts.last_known[row]) + 1
-        is_overdue = forecasts.issued_s > notices.expected_by_s.get(meter, 0)
+        # Readings that have only just begun, as after an import, need time to cover an hour.
+        settled_s = notices.first_heard_s.get(meter, 0) + _SILENT_HOURS * HOUR_S
+        is_overdue = forecasts.issued_s > max(notices.expected_by_s.get(meter, 0), settled_s)
         if is_overdue and silent_hours[row] >= patience_hours.get(meter, 0) and meter not in notices.wrong_unit:
             message = f"No readings have covered an hour since {forecasts.time.in_words(since)}."
             warnings.hold(row, "silent", message, since=forecasts.time.iso(since), _since=since)
