@@ -28,9 +28,9 @@ MEMORY_CAP = 2 << 30
 
 def kills():
     with scratch() as project, Mosquitto(project.folder) as broker:
-        tally = crash_repeatedly(project, broker, kills=100, seed=1)
+        tally = crash_repeatedly(project, broker, kills=100, seed=1, speed=2400)
     print(dict(tally))
-    assert not any(tally[loss] for loss in LOSSES)
+    assert tally["reloads"] and tally["retrainings begun"] and not any(tally[loss] for loss in LOSSES)
 
 
 def fuzz():
@@ -51,7 +51,7 @@ def reload_and_exclude(project, broker, agent, text, number, **site):
     httpx.post(url, json=period, trust_env=False, timeout=120).raise_for_status()
 
 
-def year(meters=200, hours=8760):
+def year(meters=50, hours=8760):
     """Quarter-hourly readings, weekly retraining, reloads and exclusions, and a subscriber that notes every origin.
 
     Solar arrays report only on change, so they are silent at night.

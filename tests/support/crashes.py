@@ -18,7 +18,6 @@ from metercast.agent.store.meters import all_meters, read_hours
 from tests.support.project import COUNTER_RULE, MONDAY, MONDAY_S, SOLAR_RULE, WATER_RULE
 from tests.support.servers import ROOT, wait_until
 
-SPEED = 7200
 METERS, PER_HOUR = 20, 12
 IMPORTED_METERS, IMPORTED_HOURS = 30, 3000
 # Intervals, unlike a counter, show each single reading that is lost or doubled.
@@ -40,17 +39,17 @@ TOPICS = [f"{('campus', 'campus', 'solar', 'water')[meter % 4]}/m{meter}/energy"
 
 
 class Meters(threading.Thread):
-    def __init__(self, peer, real_start_s):
+    def __init__(self, peer, real_start_s, speed):
         super().__init__(daemon=True)
         self.client, self.real_start_s, self.stopping = peer.client, real_start_s, threading.Event()
-        self.kwh, self.sent, self.register = [], [], 0
+        self.kwh, self.sent, self.register, self.speed = [], [], 0, speed
 
     def run(self):
         random = np.random.default_rng(0)
         self.send("on-change/pump/energy", MONDAY_S, self.register)
         while not (self.stopping.is_set() and len(self.kwh) % PER_HOUR == 0):
             time_s = MONDAY_S + 300 * (len(self.kwh) + 1)
-            time.sleep(max(self.real_start_s + (time_s - MONDAY_S) / SPEED - time.time(), 0))
+            time.sleep(max(self.real_start_s + (time_s - MONDAY_S) / self.speed - time.time(), 0))
             self.kwh.append(random.integers(1, 100, METERS))
             for topic, kwh in zip(TOPICS, self.kwh[-1], strict=True):
                 self.send(topic, time_s, kwh)
@@ -63,7 +62,8 @@ class Meters(threading.Thread):
         self.sent.append(self.client.publish(topic, f'{{"t": {time_s}, "kwh": {kwh}}}', qos=1))
 
 
-def crash_repeatedly(project, broker, kills, seed):
+def crash_repeatedly(project, broker, kills, seed, speed=7200):
+    """At the default speed, cycles may follow so closely that a reload or a retraining seldom gets its turn."""
     random, tally = np.random.default_rng(seed), Counter({"imports half done": 0})
     project.configure(CONFIG, broker=broker, mqtt='client_id = "agent"').simulate(MONDAY)
     peer, real_start_s, log = broker.client("metercast/status"), time.time(), project.folder / "agent.log"
@@ -76,7 +76,7 @@ def crash_repeatedly(project, broker, kills, seed):
             project.path,
             str(MONDAY_S),
             str(real_start_s),
-            str(SPEED),
+            str(speed),
         ]
         with log.open("a") as file:
             return subprocess.Popen(command, cwd=ROOT, stderr=file, start_new_session=True)
@@ -85,7 +85,7 @@ def crash_repeatedly(project, broker, kills, seed):
         os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
-    agent, meters, excluded = start_agent(), Meters(peer, real_start_s), []
+    agent, meters, excluded = start_agent(), Meters(peer, real_start_s, speed), []
     try:
         wait_until(lambda: peer.last("metercast/status") == b"online")
         meters.start()
@@ -96,7 +96,7 @@ def crash_repeatedly(project, broker, kills, seed):
                 excluded.append(_exclude_a_day(project, number))
                 project.configure(f"{CONFIG}[meter.m0]\nlimit_kw = {number}", broker=broker, mqtt='client_id = "agent"')
                 agent.send_signal(signal.SIGHUP)
-                tally.update(("HTTP writes", "reloads"))
+                tally["HTTP writes"] += 1
             importer = _start_import(project, number) if number % 5 == 1 else None
             if number % 10 == 2:
                 broker.stop()
@@ -105,6 +105,10 @@ def crash_repeatedly(project, broker, kills, seed):
             if number % 5 == 3:
                 _drop_connection(broker)
                 tally["dropped connections"] += 1
+            if number % 10 == 9:
+                begun = log.read_text().count(": retraining")
+                wait_until(lambda begun=begun: time.sleep(0.2) or log.read_text().count(": retraining") > begun, 120)
+                time.sleep(random.uniform(0, 6))
             time.sleep(random.uniform(0.2, 2.2))
             kill(agent)
             tally["kills"] += 1
@@ -129,9 +133,8 @@ def crash_repeatedly(project, broker, kills, seed):
     )
     with project.store() as store:
         tally.update({"HTTP writes lost": len(set(excluded) - read_exclusions(store).keys())})
-    tally.update(
-        {"cycles": log.read_text().count(": forecast "), "retrainings begun": log.read_text().count(": retraining")}
-    )
+    for name, logged in {"cycles": ": forecast ", "reloads": "Reloaded ", "retrainings begun": ": retraining"}.items():
+        tally[name] = log.read_text().count(logged)
     return tally
 
 
