@@ -80,7 +80,7 @@ def quarters(count=100):
         empty_mb, day = size_mb(store), np.ones((24, 4), np.float32)
         for first in range(MONDAY, MONDAY + 365 * 24, 24):
             for key in keys:
-                layers.write_measured(store, key, Hours(first, day.sum(axis=1), None, day), np.ones(24, bool))
+                layers.write_measured(store, [(key, Hours(first, day.sum(axis=1), None, day), np.ones(24, bool))])
         meters.forget_changes(store, meters.changes_after(store, 0)[0])
         with_quarters_mb = size_mb(store)
         store.sql.execute("DELETE FROM measured_quarters")

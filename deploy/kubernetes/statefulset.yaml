@@ -42,7 +42,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: metercast
-          image: metercast:0.1.0
+          image: metercast:0.2.0
           env:
             - name: POD_INDEX
               valueFrom:

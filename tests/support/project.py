@@ -145,7 +145,7 @@ class Project:
             for meter, values in kwh_of_meter.items():
                 kwh = np.asarray(values, np.float32)
                 key = meters.ensure_meter(store, meter, "default", kind, 0)
-                layers.write_measured(store, key, Hours(first_hour, kwh), np.isfinite(kwh))
+                layers.write_measured(store, [(key, Hours(first_hour, kwh), np.isfinite(kwh))])
 
     def simulate(self, origin, weeks=5, ahead=400, count=3):
         """Store a simulated campus up to `origin`. Returns what its meters go on to use."""

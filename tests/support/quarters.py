@@ -22,4 +22,4 @@ def write_steps(project, first_hour, kwh_of_meter, kind="electricity"):
             quarters = quarters_of(steps[None])
             hours = Hours(first_hour, steps.sum(axis=1), None, None if quarters is None else quarters[0])
             key = meters.ensure_meter(store, meter, "default", kind, 0)
-            layers.write_measured(store, key, hours, np.isfinite(hours.kwh))
+            layers.write_measured(store, [(key, hours, np.isfinite(hours.kwh))])

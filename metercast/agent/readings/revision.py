@@ -193,9 +193,7 @@ class Revision:
 
 
 def write_revisions(store: Store, revisions: list[Revision], now_s: float) -> None:
-    layers.write_all_measured(
-        store, [(one.meter, hours, where) for one in revisions for _, hours, where in one.changes]
-    )
+    layers.write_measured(store, [(one.meter, hours, where) for one in revisions for _, hours, where in one.changes])
     for one in revisions:
         for stretch, _, _ in one.changes:
             readings.replace_chunks(store, one.meter, stretch.stale_chunks, stretch.unfiled, now_s)

@@ -152,11 +152,7 @@ def read_block(store: Store, meters: list[int], start: int, stop: int, *, quarte
     return Block(kwh, quality, parts)
 
 
-def write_measured(store: Store, meter: int, hours: Hours, where: Mask) -> None:
-    write_all_measured(store, [(meter, hours, where)])
-
-
-def write_all_measured(store: Store, found: list[tuple[int, Hours, Mask]]) -> None:
+def write_measured(store: Store, found: list[tuple[int, Hours, Mask]]) -> None:
     """What each meter's readings came to in the chosen hours, unknown ones too."""
     measured, estimates = [], []
     for meter, hours, where in found:

@@ -76,7 +76,7 @@ def make_estate(project):
             key = meters.ensure_meter(store, meter, site, KINDS.get(meter, "electricity"), 0)
             marks = np.where(estimated, Quality.ESTIMATED, np.isfinite(kwh)).astype(np.uint8)
             hours = Hours(first_hour + len(load) - len(kwh), kwh.astype(np.float32), marks)
-            layers.write_measured(store, key, hours, np.isfinite(kwh))
+            layers.write_measured(store, [(key, hours, np.isfinite(kwh))])
 
         for meter, kwh in load.items():
             write(meter, "default", kwh.to_numpy(), is_estimated & (meter == "estimated"))

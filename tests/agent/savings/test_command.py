@@ -71,7 +71,7 @@ def test_estimated_hours_count_but_are_not_fitted_and_excluded_ones_do_neither(e
         key = meters.ensure_meter(store, "hall", "default", "electricity", 0)
         for first, kwh in ((NEW_YEAR - 480, 3 * LOAD.hall.iloc[8280:8760]), (NEW_YEAR, np.full(48, 100))):
             quality = np.full(len(kwh), Quality.ESTIMATED, np.uint8)
-            layers.write_measured(store, key, Hours(first, np.asarray(kwh, np.float32), quality), quality > 0)
+            layers.write_measured(store, [(key, Hours(first, np.asarray(kwh, np.float32), quality), quality > 0)])
     estate.write_hours(FIRST + 24, {"hall": 3 * LOAD.hall.iloc[24:264]})
     periods = [("2025-01-02", "2025-01-11"), ("2026-02-01", "2026-02-28")]
     estate.configure("".join(f"[[exclude]]\nstart = {start}\nend = {end}\n" for start, end in periods))

@@ -41,7 +41,7 @@ def test_the_month_of_steady_meters_is_what_a_hand_works_out(project, time_machi
     project.write_hours(START - HOURS, {"tap": flat}, "water")
     with project.store() as store, store.transaction():
         estimates = Hours(START - 60, np.full(48, 30, np.float32), np.full(48, Quality.ESTIMATED, np.uint8))
-        layers.write_measured(store, meters.find_meter(store, "guess").key, estimates, np.ones(48, bool))
+        layers.write_measured(store, [(meters.find_meter(store, "guess").key, estimates, np.ones(48, bool))])
     found = months(site)
 
     month, a_day = found["flat"], 10 * (21 * 0.1 + 3 * 0.4) + 2
