@@ -49,7 +49,8 @@ def in_another_unit(
 
 def _in_counter(times_s: Doubles, values: Doubles, source: Source) -> UnitJump | None:
     """The register carries on from where it was, with the decimal point moved, and so do its steps."""
-    ratios = values[1:] / values[:-1]
+    with np.errstate(over="ignore"):  # a register that leaves next to nothing has an infinite ratio, which is no jump
+        ratios = values[1:] / values[:-1]
     up = (ratios > 990) & (ratios < 2000) & (values[:-1] * abs(source.factor) >= _SMALLEST_REGISTER_KWH)
     down = (ratios > 0.00099) & (ratios < 0.00102) & (not source.resets_daily)
     for step in np.flatnonzero(up | down).tolist():

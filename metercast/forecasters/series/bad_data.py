@@ -137,7 +137,8 @@ def _find_spikes(kwh: Tensor) -> tuple[Tensor, Tensor]:
     if not len(windows):
         return windows, kwh.bool()
 
-    idle = (kwh == -ordinary[1, :, None, None]).sum((1, 2)) >= _IDLE_SHARE * (kwh == kwh).sum((1, 2))
+    known_hours = (kwh == kwh).sum((1, 2))
+    idle = (kwh == -ordinary[1, :, None, None]).sum((1, 2)) >= _IDLE_SHARE * known_hours
     lone = _outside(kwh, _limits(second, torch.where(idle, _IDLE_SPIKE_RANGES, _LONE_SPIKE_RANGES)))
     lone &= lone.sum(2, keepdim=True) <= _LONGEST_SPIKE_HOURS  # a longer excursion is a new level
 
@@ -153,7 +154,8 @@ def _find_spikes(kwh: Tensor) -> tuple[Tensor, Tensor]:
         hours[:, _LONGEST_SPIKE_HOURS:] & hours[:, :-_LONGEST_SPIKE_HOURS]
     ).any(1)
     weekly = (hours[:, WEEK:] & hours[:, :-WEEK]).any(1) & (known_days * DAY < 3 * WEEK)
-    return windows, lone | (repeated & ~(lasting | weekly)[:, None, None])
+    spikes = lone | (repeated & ~(lasting | weekly)[:, None, None])
+    return windows, spikes & (spikes.sum((1, 2)) <= _MOST_HIDDEN_SHARE * known_hours)[:, None, None]
 
 
 def _limits(extremes: Tensor, ranges: float | Tensor) -> Tensor:

@@ -140,3 +140,11 @@ def test_a_boiler_that_is_off_for_the_summer_is_not_dead():
     assert find_bad_data(building(150) * need_of_heat) == []
     assert [one.kind for one in find_bad_data(building(150) * need_of_heat, spare_seasons_off=False)] == ["dead"]
     assert find_bad_data(building(150, (np.s_[:1200], 0))) == [("dead", 0, 1200)]
+
+
+def test_the_first_few_hours_of_a_meter_are_not_spikes_of_one_another():
+    kwh = np.full(30 * 24, np.nan)
+    kwh[-26:-22] = 900, 800, 10, 12
+    assert hidden(kwh) == [] and find_bad_data(kwh[-26:]) == []
+    kwh[[-45, -20]], kwh[-26:-22] = (-15862, 4608), np.nan
+    assert hidden(kwh) == []
