@@ -51,7 +51,7 @@ def reload_and_exclude(project, broker, agent, text, number, **site):
     httpx.post(url, json=period, trust_env=False, timeout=120).raise_for_status()
 
 
-def year(meters=50, hours=8760):
+def year(meters=25, hours=8760):
     """Quarter-hourly readings, weekly retraining, reloads and exclusions, and a subscriber that notes every origin.
 
     Solar arrays report only on change, so they are silent at night.

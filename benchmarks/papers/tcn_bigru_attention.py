@@ -18,7 +18,7 @@ from metercast.forecasters.models.network.windows import FIRST_DAY, WindowCutter
 from metercast.forecasters.series.bad_data import hide_bad_data
 from metercast.forecasters.series.spec import MEDIAN
 
-WIDTH, ADAM, SEEDS = 24, partial(torch.optim.Adam, lr=0.01), (0, 1)
+WIDTH, ADAM = 24, partial(torch.optim.Adam, lr=0.01)
 FULL = "TCN-BiGRU-Attention"
 
 
@@ -74,7 +74,10 @@ def pretrained(history, building):
 
 def main():
     torch.set_flush_denormal(True)
-    for folder, record in sites(parser(__doc__).parse_args()):
+    options = parser(__doc__)
+    options.add_argument("--seeds", type=int, default=1, help="each takes about 20 minutes")
+    arguments = options.parse_args()
+    for folder, record in sites(arguments):
         offices = {name: one.without("vacation") for name, one in buildings(folder, record, "office", 3).items()}
         errors, history = defaultdict(lambda: defaultdict(list)), record.history_before(record.stop_hour)
         steps = defaultdict(list)
@@ -82,7 +85,7 @@ def main():
             inputs, target = office.windows(office.test)
             errors["last week's values"][name] = [(inputs[:, :24, 0] - target).abs().mean().item()]
             errors["linear regression"][name] = [classical(Ridge(1e-3), office._replace(steps=office.steps.double()))]
-            for seed in SEEDS:
+            for seed in range(arguments.seeds):
                 forest = RandomForestRegressor(40, max_features=0.03, min_samples_leaf=3, random_state=seed)
                 errors["random forest"][name].append(classical(forest, office))
                 networks = {}

@@ -1,6 +1,7 @@
 """Which networks serve a site: what was promoted there, or else what was shipped."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 
 import torch
 
@@ -26,10 +27,13 @@ def use_threads(count: int) -> None:
 def share_forecasting(config: Config) -> None:
     """From now on this thread shares its forecasts with others, each of which works on whole groups of meters."""
     use_threads(1)
-    if earlier := helpers.get():
-        earlier.shutdown()
-    threads = max(config.training.threads, _FEWEST_FORECASTING_THREADS)
-    helpers.set(ThreadPoolExecutor(threads, "forecast", use_threads, (1,)))
+    helpers.set(_forecasting_threads(max(config.training.threads, _FEWEST_FORECASTING_THREADS)))
+
+
+@lru_cache(1)
+def _forecasting_threads(count: int) -> ThreadPoolExecutor:
+    """They outlast a reload, as the memory that ended threads had used is not given back."""
+    return ThreadPoolExecutor(count, "forecast", use_threads, (1,))
 
 
 def networks_in_use(config: Config | None) -> list[str]:
