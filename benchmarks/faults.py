@@ -16,6 +16,7 @@ import numpy as np
 
 from benchmarks.speed.shared import resident_mb, scratch
 from metercast.agent.demo.campus import BUILDINGS, Campus
+from metercast.agent.training.serving_networks import use_threads
 from tests.support import generated
 from tests.support.crashes import LOSSES, crash_repeatedly
 from tests.support.project import COUNTER_RULE, SOLAR_RULE, WATER_RULE
@@ -34,7 +35,8 @@ def kills():
 
 
 def fuzz():
-    print(f"With each payload on {len(generated.TOPICS)} topics: {dict(generated.try_payloads(2600))}")
+    use_threads(1)
+    print(f"With each payload on {len(generated.TOPICS)} topics: {dict(generated.try_payloads(1500))}")
     print(f"{generated.try_configs(20_000):,} configs")
 
 
