@@ -71,6 +71,14 @@ def test_steady_and_flat_loads_are_forecast_as_they_are(project):
     assert "stuck" not in story.raised("one_zero") | story.raised("weekly")
 
 
+def test_a_budget_is_not_said_to_be_passed_on_hours_that_were_filled_in(project):
+    budgets = "[meter.heard]\ndaily_budget_kwh = 500\n[meter.unheard]\ndaily_budget_kwh = 500\n"
+    story = Story(project, budgets, heard=("electricity", SHOP), unheard=("electricity", changed(SHOP, 0, 24, np.nan)))
+    heard, unheard = (story.at(16)[meter, "daily_budget"].message for meter in ("heard", "unheard"))
+    assert "has passed" in heard and "about" not in heard
+    assert unheard.startswith("The chance is") and "It is at about" in unheard
+
+
 def test_a_budget_warning_keeps_up_and_says_how_the_day_ended(project):
     budgets = "[meter.over]\ndaily_budget_kwh = {}\n[meter.under]\ndaily_budget_kwh = 1230\n"
     others = "[meter.lost]\ndaily_budget_kwh = 1100\n[meter.cut]\ndaily_budget_kwh = 1100\n"

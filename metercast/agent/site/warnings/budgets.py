@@ -9,7 +9,7 @@ from metercast.agent.site.warnings.open_warnings import OpenWarnings, in_figures
 from metercast.agent.store.events import Event
 from metercast.forecasters.monitoring.peaks import CLEAR_AT_CHANCE, RAISE_AT_CHANCE, chance_above
 from metercast.forecasters.series.gaps import fill_gaps
-from metercast.forecasters.series.site_time import WEEK
+from metercast.forecasters.series.site_time import WEEK, SiteTime
 from metercast.forecasters.series.spec import MEDIAN
 
 _KIND = "daily_budget"
@@ -18,7 +18,7 @@ _MOST_MISSING_HOURS = 6  # of a day whose total can still be estimated
 
 def review_budgets(evidence: Evidence, warnings: OpenWarnings) -> None:
     forecasts, daily = evidence.forecasts, evidence.forecasts.daily
-    today = forecasts.time.local(forecasts.origin).date().isoformat()
+    today = forecasts.time.local(forecasts.origin).date()
     budgets_kwh = {
         row: amount
         for meter, settings in evidence.config.meter.items()
@@ -27,7 +27,7 @@ def review_budgets(evidence: Evidence, warnings: OpenWarnings) -> None:
         and not evidence.is_solar[row]
     }
     for row, event in warnings.of_kind(_KIND):
-        if event.details["day"] != today:
+        if event.details["day"] != today.isoformat():
             _end_the_day(evidence, warnings, row, event)
         elif row not in budgets_kwh:
             warnings.clear(event, "withdrawn", "The meter no longer has a budget.")
@@ -39,28 +39,31 @@ def review_budgets(evidence: Evidence, warnings: OpenWarnings) -> None:
         index, unit = daily.rows.searchsorted(row), evidence.unit(row)
         quantiles, so_far_kwh = daily.blend[index, 0].tolist(), float(daily.so_far_kwh[index])
         expected_kwh = quantiles[MEDIAN]  # in a day's quantiles, the expected total has the median's place
-        # A net meter's total may yet come down again.
-        has_passed = so_far_kwh > budget_kwh and min(quantiles) > budget_kwh
+        metered_kwh = evidence.kwh_between(row, _midnight(forecasts.time, today), forecasts.origin)
+        # Hours that were filled in prove nothing, and a net meter's total may yet come down again.
+        has_passed = np.nansum(metered_kwh) > budget_kwh and min(quantiles) > budget_kwh
         chance = 1.0 if has_passed else chance_above(quantiles, budget_kwh)
         budget = f"its budget of {budget_kwh:,.6g} {unit}"
-        heading = f"It is at {in_figures(so_far_kwh)} {unit}, and heading for {in_figures(expected_kwh)} {unit}."
+        so_far = f"{'about ' if np.isnan(metered_kwh).any() else ''}{in_figures(so_far_kwh)} {unit}"
+        heading = f"It is at {so_far}, and heading for {in_figures(expected_kwh)} {unit}."
         figures = {"budget_kwh": budget_kwh, "expected_kwh": round(expected_kwh, 3), "so_far_kwh": round(so_far_kwh, 3)}
         figures["chance"] = round(chance, 2)
         if chance >= (CLEAR_AT_CHANCE if row in open_events else RAISE_AT_CHANCE):
             likely = f"The chance is {in_percent(chance)} that today's use passes"
             opening = "Today's use has passed" if has_passed else likely
-            warnings.hold(row, _KIND, f"{opening} {budget}. {heading}", day=today, **figures)
+            warnings.hold(row, _KIND, f"{opening} {budget}. {heading}", day=today.isoformat(), **figures)
         elif row in open_events:
             message = f"Today's use is no longer likely to pass {budget}. {heading}"
             warnings.clear(open_events[row], "unlikely", message, **figures)
 
 
+def _midnight(time: SiteTime, day: date) -> int:
+    return time.hour_of(datetime(day.year, day.month, day.day, tzinfo=time.zone).timestamp())
+
+
 def _end_the_day(evidence: Evidence, warnings: OpenWarnings, row: int, event: Event) -> None:
     time, unit, day = evidence.forecasts.time, evidence.unit(row), date.fromisoformat(event.details["day"])
-    start, stop = (
-        time.hour_of(datetime(one.year, one.month, one.day, tzinfo=time.zone).timestamp())
-        for one in (day, day + timedelta(days=1))
-    )
+    start, stop = _midnight(time, day), _midnight(time, day + timedelta(days=1))
     budget_kwh, kwh = warnings.amount(event, "budget_kwh"), evidence.kwh_between(row, start - WEEK, stop)
     missing_hours = np.isnan(kwh[WEEK:]).sum()  # at midnight, the last hour may be on its way
     is_whole = missing_hours <= _MOST_MISSING_HOURS
