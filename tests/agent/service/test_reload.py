@@ -1,5 +1,6 @@
 """Changing the config of a running service."""
 
+import contextvars
 import json
 import logging
 import threading
@@ -8,6 +9,8 @@ import pytest
 
 from metercast.agent.config.mqtt import Mqtt
 from metercast.agent.service.reload import RESTART_KEYS, reread_config
+from metercast.agent.training.serving_networks import share_forecasting
+from metercast.forecasters.series.threads import helpers
 from tests.support.project import COUNTER_RULE, MONDAY, MONDAY_S, SetClock
 from tests.support.servers import ROOT, wait_until
 
@@ -112,3 +115,15 @@ def test_the_keys_that_need_a_restart_are_real_complete_and_in_the_manual(projec
     assert reloadable == {"sparkplug_rebirth", "plain_topics", "home_assistant"}
     section = (ROOT / "docs/deploying.md").read_text().split("## Changing the config")[1].split("\n## ")[0]
     assert [name for name in RESTART_KEYS if f"{name.rpartition('.')[2]}`" not in section] == []
+
+
+def test_the_forecasting_threads_outlast_a_reload_unless_their_number_changes(project):
+    def pool_with(text):
+        share_forecasting(project.configure(text).config)
+        return helpers.get()
+
+    def pools():
+        return [pool_with(text) for text in ("", "[meter.a]\nlimit_kw = 5", "[training]\nthreads = 3")]
+
+    first, reloaded, larger = contextvars.copy_context().run(pools)
+    assert first is reloaded and larger is not first
