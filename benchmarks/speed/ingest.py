@@ -55,7 +55,7 @@ def ingesting(rules):
 
 
 def ingesting_while_busy():
-    """A cycle is set off by an edit, and retraining is `metercast train`."""
+    """A reload that changes the site's calendar has every meter read and forecast again."""
     with scratch() as project, Mosquitto(project.folder) as broker:
         project.configure(COUNTER_RULE, broker=broker)
         first = int(time.time() // 3600) - 1680
@@ -69,8 +69,10 @@ def ingesting_while_busy():
         assert training.poll() is None, "the training ended too soon"
         training.kill()
         print(f"during retraining: {rate:,.0f} messages/s")
-        project.run("meter", "delete", "stored0", "--yes")
+        cycles = project.metrics()["metercast_cycles_total"]
+        project.configure(COUNTER_RULE, site='country = "GB"', broker=broker)
+        agent.send_signal(signal.SIGHUP)
         time.sleep(1.5)
         rate = rate_of_backlog(project, broker, agent, int(time.time()) - MESSAGES, MESSAGES // 2)
-        assert project.metrics()["metercast_cycles_total"] == 2, "the cycle ended too soon"
-        print(f"during a cycle of {BUSY_METERS:,} meters: {rate:,.0f} messages/s")
+        assert project.metrics()["metercast_cycles_total"] == cycles, "the cycle ended too soon"
+        print(f"while {BUSY_METERS:,} meters are forecast again: {rate:,.0f} messages/s")
