@@ -36,7 +36,7 @@ def kills():
 
 def fuzz():
     use_threads(1)
-    print(f"With each payload on {len(generated.TOPICS)} topics: {dict(generated.try_payloads(1500))}")
+    print(f"With each payload on {len(generated.TOPICS)} topics: {dict(generated.try_payloads(2600))}")
     print(f"{generated.try_configs(20_000):,} configs")
 
 
@@ -53,7 +53,7 @@ def reload_and_exclude(project, broker, agent, text, number, **site):
     httpx.post(url, json=period, trust_env=False, timeout=120).raise_for_status()
 
 
-def year(meters=25, hours=8760):
+def year(meters=200, hours=8760):
     """Quarter-hourly readings, weekly retraining, reloads and exclusions, and a subscriber that notes every origin.
 
     Solar arrays report only on change, so they are silent at night.
