@@ -14,7 +14,7 @@ import numpy as np
 
 from metercast.agent.store.database import Store
 from metercast.forecasters.series.arrays import Flags, Floats, Mask
-from metercast.forecasters.series.hours import Hours, Quality, in_steps
+from metercast.forecasters.series.hours import Hours, Quality
 from metercast.forecasters.series.site_time import DAY, DAY_S, WEEK
 
 QUARTERS_KEPT_DAYS = 428  # 14 months, so that a month can be set beside the same one a year before
@@ -116,10 +116,6 @@ class Block(NamedTuple):
     @property
     def estimated(self) -> Mask:
         return self.quality == Quality.ESTIMATED.value
-
-    def in_steps(self, per_hour: int) -> "Block":
-        """[meters, half or quarter hours]. Those that are not known that finely are split evenly, and estimated."""
-        return Block(*in_steps(*self, per_hour))
 
     def hours_of(self, row: int, first: int) -> Hours:
         return Hours(first, self.kwh[row], self.quality[row], None if self.quarters is None else self.quarters[row])

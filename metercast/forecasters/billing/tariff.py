@@ -2,7 +2,7 @@
 
 from calendar import monthrange
 from dataclasses import dataclass, field
-from datetime import date, datetime
+from datetime import date
 from typing import NamedTuple
 
 import numpy as np
@@ -86,11 +86,8 @@ def billing_period(time: SiteTime, billing_day: int, hour: int) -> BillingPeriod
         year, month = months_since_year_0 // MONTHS, months_since_year_0 % MONTHS + 1
         return date(year, month, min(billing_day, monthrange(year, month)[1]))
 
-    def midnight(day: date) -> int:
-        return time.hour_of(datetime(day.year, day.month, day.day, tzinfo=time.zone).timestamp())
-
     today = time.local(hour).date()
     month = today.year * MONTHS + today.month - 1
     month -= today < first_day(month)
     first, following = first_day(month), first_day(month + 1)
-    return BillingPeriod(midnight(first), midnight(following), (following - first).days)
+    return BillingPeriod(time.midnight(first), time.midnight(following), (following - first).days)

@@ -1,7 +1,7 @@
 """A site's hours: numbered from 1970, and starting on its local hour boundaries."""
 
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import date, datetime
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -35,6 +35,10 @@ class SiteTime:
 
     def hour_of(self, time_s: float) -> int:
         return int((time_s - self.phase_s) // HOUR_S)
+
+    def midnight(self, day: date) -> int:
+        """The hour with which a local day begins."""
+        return self.hour_of(datetime(day.year, day.month, day.day, tzinfo=self.zone).timestamp())
 
     def start_s(self, hour: int) -> int:
         return hour * HOUR_S + self.phase_s

@@ -1,6 +1,6 @@
 """The warning that today's use may pass a meter's daily budget."""
 
-from datetime import date, datetime, timedelta
+from datetime import date, timedelta
 
 import numpy as np
 
@@ -9,7 +9,7 @@ from metercast.agent.site.warnings.open_warnings import OpenWarnings, in_figures
 from metercast.agent.store.events import Event
 from metercast.forecasters.monitoring.peaks import CLEAR_AT_CHANCE, RAISE_AT_CHANCE, chance_above
 from metercast.forecasters.series.gaps import fill_gaps
-from metercast.forecasters.series.site_time import WEEK, SiteTime
+from metercast.forecasters.series.site_time import WEEK
 from metercast.forecasters.series.spec import MEDIAN
 
 _KIND = "daily_budget"
@@ -39,7 +39,7 @@ def review_budgets(evidence: Evidence, warnings: OpenWarnings) -> None:
         index, unit = daily.rows.searchsorted(row), evidence.unit(row)
         quantiles, so_far_kwh = daily.blend[index, 0].tolist(), float(daily.so_far_kwh[index])
         expected_kwh = quantiles[MEDIAN]  # in a day's quantiles, the expected total has the median's place
-        metered_kwh = evidence.kwh_between(row, _midnight(forecasts.time, today), forecasts.origin)
+        metered_kwh = evidence.kwh_between(row, forecasts.time.midnight(today), forecasts.origin)
         # Hours that were filled in prove nothing, and a net meter's total may yet come down again.
         has_passed = np.nansum(metered_kwh) > budget_kwh and min(quantiles) > budget_kwh
         chance = 1.0 if has_passed else chance_above(quantiles, budget_kwh)
@@ -57,13 +57,9 @@ def review_budgets(evidence: Evidence, warnings: OpenWarnings) -> None:
             warnings.clear(open_events[row], "unlikely", message, **figures)
 
 
-def _midnight(time: SiteTime, day: date) -> int:
-    return time.hour_of(datetime(day.year, day.month, day.day, tzinfo=time.zone).timestamp())
-
-
 def _end_the_day(evidence: Evidence, warnings: OpenWarnings, row: int, event: Event) -> None:
     time, unit, day = evidence.forecasts.time, evidence.unit(row), date.fromisoformat(event.details["day"])
-    start, stop = _midnight(time, day), _midnight(time, day + timedelta(days=1))
+    start, stop = time.midnight(day), time.midnight(day + timedelta(days=1))
     budget_kwh, kwh = warnings.amount(event, "budget_kwh"), evidence.kwh_between(row, start - WEEK, stop)
     missing_hours = np.isnan(kwh[WEEK:]).sum()  # at midnight, the last hour may be on its way
     is_whole = missing_hours <= _MOST_MISSING_HOURS
