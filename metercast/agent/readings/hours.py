@@ -12,7 +12,7 @@ from metercast.agent.readings.power import power_spans
 from metercast.agent.readings.spans import Spans
 from metercast.agent.readings.unit_jumps import in_another_unit
 from metercast.forecasters.series.arrays import Doubles, Floats, Mask
-from metercast.forecasters.series.hours import NO_HOURS, Hours, Quality
+from metercast.forecasters.series.hours import NO_HOURS, Hours, Quality, fold_into_halves
 from metercast.forecasters.series.site_time import HOUR_S, SiteTime
 
 QUARTER_S = HOUR_S // 4
@@ -89,9 +89,7 @@ def hours_of(spans: Spans, site_time: SiteTime, known: Hours = NO_HOURS) -> Hour
     is_idle = np.abs(parts) @ np.ones(per_hour) == 0  # such an hour needs no quarters to say that they were idle
     quarters[~is_known | is_idle] = np.nan
     if (durations_s > 1.05 * QUARTER_S).any():
-        halved = _touched(timed.where(durations_s > 1.05 * QUARTER_S), hours, site_time)
-        quarters[halved, ::2] += quarters[halved, 1::2]
-        quarters[halved, 1::2] = np.nan
+        fold_into_halves(quarters, _touched(timed.where(durations_s > 1.05 * QUARTER_S), hours, site_time))
         quarters[_touched(timed.where(durations_s > 1.05 * 2 * QUARTER_S), hours, site_time)] = np.nan
     return hours._replace(quarters=quarters)
 

@@ -11,7 +11,7 @@ from metercast.agent.store.meters import StoredMeter
 from metercast.agent.units import suggestion
 from metercast.forecasters.series.arrays import Floats, Mask
 from metercast.forecasters.series.derived import Total, add_up
-from metercast.forecasters.series.hours import NO_HOURS, Hours, Quality, kwh_in_steps
+from metercast.forecasters.series.hours import NO_HOURS, Hours, Quality, fold_into_halves, kwh_in_steps
 from metercast.forecasters.series.site_time import WEEK
 
 
@@ -98,8 +98,6 @@ class _PartsReader:
 
     def quarters(self, total: Total) -> Floats:
         """Quarters where every part has them, or else halves, in the form of `Hours.quarters`."""
-        quarters, halved = self._quarters.astype(np.float32), self._lacks_quarters
-        quarters[halved, ::2] += quarters[halved, 1::2]
-        quarters[halved, 1::2] = np.nan
+        fold_into_halves(quarters := self._quarters.astype(np.float32), self._lacks_quarters)
         quarters[self._lacks_halves | np.isnan(total.kwh) | total.estimated] = np.nan
         return quarters

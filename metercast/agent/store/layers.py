@@ -14,7 +14,7 @@ import numpy as np
 
 from metercast.agent.store.database import Store
 from metercast.forecasters.series.arrays import Flags, Floats, Mask
-from metercast.forecasters.series.hours import Hours, Quality
+from metercast.forecasters.series.hours import Hours, Quality, for_each_quarter
 from metercast.forecasters.series.site_time import DAY, DAY_S, WEEK
 
 QUARTERS_KEPT_DAYS = 428  # 14 months, so that a month can be set beside the same one a year before
@@ -136,7 +136,7 @@ def read_block(store: Store, meters: list[int], start: int, stop: int, *, quarte
         if parts is not None:
             for layer, its_quality in ((MEASURED_QUARTERS, Quality.MEASURED), (IMPORTED_QUARTERS, Quality.IMPORTED)):
                 if (values := layer.read(store, meters, start, stop)) is not None:
-                    np.copyto(parts, values, where=(quality == its_quality.value)[..., None])
+                    np.copyto(parts, values, where=for_each_quarter(quality == its_quality.value))
         factors = CORRECTIONS.read(store, meters, start, stop)
     if factors is not None:
         corrected, blanked = np.isfinite(factors), factors == _BLANK

@@ -88,9 +88,4 @@ def site_outlook(
 
 
 def metered_in_intervals(window: Window, rows: Ints, quarters: Floats | None, per_hour: int) -> Metered:
-    kwh = window.latest_kwh[rows]
-    hours = kwh.shape[1]
-    # The window marks excluded hours as estimates, so that they aren't learnt. The supplier bills them all the same.
-    excluded = window.site_meters.excluded(rows, window.origin - hours, window.origin)
-    estimated = window.latest_estimated[rows] & ~excluded
-    return Metered(kwh_in_steps(kwh, quarters, per_hour), estimated)
+    return Metered(kwh_in_steps(window.latest_kwh[rows], quarters, per_hour), window.latest_unmetered(rows))

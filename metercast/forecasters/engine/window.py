@@ -46,6 +46,10 @@ class Window:
         older = self.history.load_at(rows, self.last_known - self.history.first_hour)
         return np.where(place >= 0, self.latest_kwh[rows, place.clip(0)], older)
 
+    def latest_unmetered(self, rows: Ints) -> Mask:
+        """`latest_estimated` without the excluded hours, which aren't learnt but are billed all the same."""
+        return self.latest_estimated[rows] & ~self.site_meters.excluded(rows, self.origin - _LATEST_HOURS, self.origin)
+
     def advance(self, origin: int) -> None:
         assert origin >= self.origin, "a window can't go back"
         if origin > self.origin:

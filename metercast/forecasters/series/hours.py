@@ -93,12 +93,24 @@ def in_steps(kwh: Floats, quality: Flags, quarters: Floats | None, per_hour: int
 
 def kwh_in_steps(kwh: Floats, quarters: Floats | None, per_hour: int) -> Floats:
     """[..., hours, per_hour], with 2 or 4 steps an hour."""
-    steps = np.repeat(kwh[..., None] / 4, 4, axis=-1).astype(np.float32, copy=False)
+    steps = np.stack([(kwh / 4).astype(np.float32, copy=False)] * 4, axis=-1)
     if quarters is not None:
-        has_halves, has_quarters = np.isfinite(quarters[..., 0]), np.isfinite(quarters[..., 1])
-        steps[has_halves & ~has_quarters] = np.repeat(quarters[has_halves & ~has_quarters][:, ::2] / 2, 2, axis=-1)
-        np.copyto(steps, quarters, where=has_quarters.repeat(4).reshape(steps.shape))
+        has_quarters = np.isfinite(quarters[..., 1])
+        if (halved := np.isfinite(quarters[..., 0]) & ~has_quarters).any():
+            steps[halved] = np.repeat(quarters[halved][:, ::2] / 2, 2, axis=-1)
+        np.copyto(steps, quarters, where=for_each_quarter(has_quarters))
     return steps if per_hour == 4 else steps[..., ::2] + steps[..., 1::2]
+
+
+def for_each_quarter(hours: Mask) -> Mask:
+    """[..., hours, 4]. numpy is several times slower to broadcast along so short an axis."""
+    return np.stack([hours] * 4, axis=-1)
+
+
+def fold_into_halves(quarters: Floats, which: Mask) -> None:
+    """Keep only the half hours of some of [hours, 4], in place."""
+    quarters[which, ::2] += quarters[which, 1::2]
+    quarters[which, 1::2] = np.nan
 
 
 NO_HOURS = Hours(0, np.empty(0, np.float32))

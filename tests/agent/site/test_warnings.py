@@ -79,6 +79,16 @@ def test_a_budget_is_not_said_to_be_passed_on_hours_that_were_filled_in(project)
     assert unheard.startswith("The chance is") and "It is at about" in unheard
 
 
+def test_a_sums_budget_is_not_said_to_be_passed_on_a_part_that_was_filled_in(project):
+    config = '[[derived]]\nid = "site"\nadd = "*"\n[meter.site]\ndaily_budget_kwh = 2200\n'
+    parts = {"a": SHOP, "b": SHOP, "unheard": changed(SHOP, 0, 24, np.nan)}
+    story = Story(project, config, **{name: ("electricity", kwh) for name, kwh in parts.items()})
+    message = story.at(16)["site", "daily_budget"].message
+    assert message.startswith("The chance is") and "It is at about" in message
+    story.at(24)
+    assert "It came to about" in story.ended("site", "daily_budget")[0].message
+
+
 def test_a_budget_warning_keeps_up_and_says_how_the_day_ended(project):
     budgets = "[meter.over]\ndaily_budget_kwh = {}\n[meter.under]\ndaily_budget_kwh = 1230\n"
     others = "[meter.lost]\ndaily_budget_kwh = 1100\n[meter.cut]\ndaily_budget_kwh = 1100\n"

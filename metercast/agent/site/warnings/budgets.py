@@ -39,8 +39,8 @@ def review_budgets(evidence: Evidence, warnings: OpenWarnings) -> None:
         index, unit = daily.rows.searchsorted(row), evidence.unit(row)
         quantiles, so_far_kwh = daily.blend[index, 0].tolist(), float(daily.so_far_kwh[index])
         expected_kwh = quantiles[MEDIAN]  # in a day's quantiles, the expected total has the median's place
-        metered_kwh = evidence.kwh_between(row, forecasts.time.midnight(today), forecasts.origin)
-        # Hours that were filled in prove nothing, and a net meter's total may yet come down again.
+        metered_kwh = evidence.metered_kwh_between(row, forecasts.time.midnight(today), forecasts.origin)
+        # Hours that were estimated or filled in prove nothing, and a net meter's total may yet come down again.
         has_passed = np.nansum(metered_kwh) > budget_kwh and min(quantiles) > budget_kwh
         chance = 1.0 if has_passed else chance_above(quantiles, budget_kwh)
         budget = f"its budget of {budget_kwh:,.6g} {unit}"
@@ -69,7 +69,8 @@ def _end_the_day(evidence: Evidence, warnings: OpenWarnings, row: int, event: Ev
         warnings.clear(event, "unknown", f"Too few readings came on {when} to tell whether its use passed {budget}.")
         return
     outcome = "passed" if used_kwh > budget_kwh else "kept"
-    used = f"{'at least ' if not is_whole else 'about ' if missing_hours else ''}{in_figures(used_kwh)} {unit}"
+    is_exact = np.isfinite(evidence.metered_kwh_between(row, start, stop)).all()
+    used = f"{'' if is_exact else 'about ' if is_whole else 'at least '}{in_figures(used_kwh)} {unit}"
     message = f"Use on {when} {'passed' if outcome == 'passed' else 'kept within'} {budget}. It came to {used}."
     total_kwh = round(used_kwh, 3)
     warnings.clear(

@@ -79,6 +79,12 @@ class Evidence:
         older_kwh = history.load_at(np.array([row]), hours - history.first_hour)
         return np.where(place >= 0, latest_kwh.take(place, mode="clip"), older_kwh)
 
+    def metered_kwh_between(self, row: int, start: int, stop: int) -> Floats:
+        """The same, with the last month's estimated hours unknown."""
+        unmetered, place = self.window.latest_unmetered(np.array([row]))[0], np.arange(start, stop) - self.window.origin
+        is_estimate = unmetered.take(place + len(unmetered), mode="clip")
+        return np.where(is_estimate, np.nan, self.kwh_between(row, start, stop))
+
     def unit(self, row: int) -> str:
         return unit_of(self.forecasts.kinds[row])
 
