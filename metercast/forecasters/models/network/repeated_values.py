@@ -3,11 +3,12 @@
 import numpy as np
 import torch
 
-from metercast.forecasters.series.arrays import Floats
+from metercast.forecasters.series.arrays import Floats, Ints
 from metercast.forecasters.series.spec import MEDIAN, P10, P90
 
 _REPEATS_OF_A_LEVEL = 3
-_REACH = 0.2  # of the interval's width
+# How far a level pulls, in widths of the interval. A value that recurs only by chance must leave the median alone.
+_REACH_PER_SHARE_OF_HOURS, _LONGEST_REACH = 2.5, 0.3
 _STEEPNESS = 4.0
 
 
@@ -22,11 +23,17 @@ def pull_to_levels(quantiles: Floats, recent_kwh: Floats) -> None:
     low, median, high = (quantiles[rows, :, index] for index in (P10, MEDIAN, P90))
     levels = np.sort(np.where(repeats[rows], ordered[rows, apart:], np.inf), axis=1)
     levels = np.pad(levels, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
-    above = torch.searchsorted(torch.as_tensor(levels), torch.as_tensor(median)).clamp(1, levels.shape[1] - 1).numpy()
-    up, down = (
-        np.take_along_axis(levels, above, axis=1) - median,
-        median - np.take_along_axis(levels, above - 1, axis=1),
-    )
-    distance, reach = np.minimum(up, down), np.minimum((up + down) / 2, _REACH * (high - low))
+    place = _count_below(levels, median).clip(1, levels.shape[1] - 1)
+    below, above = (np.take_along_axis(levels, places, axis=1) for places in (place - 1, place))
+    nearest = np.where(above - median < median - below, above, below)
+    hours = _count_below(levels, nearest, or_equal=True) - _count_below(levels, nearest) + apart
+    share = hours / np.isfinite(ordered[rows]).sum(axis=1, keepdims=True)
+    widths = np.minimum(_REACH_PER_SHARE_OF_HOURS * share, _LONGEST_REACH)
+    distance, reach = np.abs(nearest - median), np.minimum((above - below) / 2, widths * (high - low))
     remaining = np.clip(reach - _STEEPNESS * (reach - distance), 0, distance)
-    quantiles[rows, :, MEDIAN] = np.clip(median + np.where(up < down, 1, -1) * (distance - remaining), low, high)
+    quantiles[rows, :, MEDIAN] = np.clip(nearest + np.sign(median - nearest) * remaining, low, high)
+
+
+def _count_below(ordered: Floats, values: Floats, *, or_equal: bool = False) -> Ints:
+    """Row by row, which numpy's `searchsorted` can't do."""
+    return torch.searchsorted(torch.as_tensor(ordered), torch.as_tensor(values), right=or_equal).numpy()
