@@ -22,7 +22,7 @@ class Network(nn.Module):
     def forward(self, windows: Windows) -> Tensor:
         """It forecasts as far as both the windows and its spec go."""
         windows = windows.until(self.spec.horizon_hours)
-        own_weather = windows.weather[:, [WEATHER.index(name) for name in self.spec.weather]]
+        own_weather = torch.stack([windows.weather[:, WEATHER.index(name)] for name in self.spec.weather], dim=1)
         return self.predict(windows._replace(weather=own_weather))
 
     def predict(self, windows: Windows) -> Tensor:
@@ -34,11 +34,14 @@ class Network(nn.Module):
 
     @torch.inference_mode()
     def quantiles_kwh(self, windows: Windows) -> Floats:
+        return self.bounded(windows).cpu().numpy()
+
+    def bounded(self, windows: Windows) -> Tensor:
         """A meter that was never below zero in its window is not forecast to be."""
         with torch.autocast(self.device.type, torch.bfloat16, enabled=has_fast_bfloat16(self.device)):
             forecast = self(windows)
         exports = windows.kwh.nan_to_num(0.0).amin((1, 2), keepdim=True) < 0
-        return forecast.clamp(min=torch.where(exports, -torch.inf, 0.0)).cpu().numpy()
+        return forecast.clamp(min=torch.where(exports, -torch.inf, 0.0))
 
     def copy_to(self, device: str) -> Self:
         return copy.deepcopy(self).to(device)

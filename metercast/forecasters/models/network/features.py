@@ -10,6 +10,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from metercast.forecasters.models.network.maths import (
+    beside,
     median_of_three,
     previous_day,
     squash,
@@ -68,7 +69,7 @@ class Features:
         self.first_day = SimpleForecasts(*(part[:, _AHEAD:] for part in self._simple))
         self.last_day, self.last_day_known = actual[:, _LAST, None], seen[:, _LAST, None]
         # Weights [windows, 24, 3] that average the last day over its last known hour, few hours and all its hours.
-        latest = self.last_day_known.mT * _LATEST_HOURS.to(seen.device)
+        latest = self.last_day_known.mT * beside(_LATEST_HOURS, seen)
         self.latest = latest / (latest.sum(1, keepdim=True) + 1e-30)
         self._last_hour, self._last_few_hours, _ = self.latest.split(1, dim=-1)
 
@@ -111,7 +112,7 @@ class Features:
     def leads(self, steps: Tensor, guesses: Tensor) -> Tensor:
         """[windows, LEAD_FEATURES, 24]: what the output reads of each hour of the first day."""
         departures = squash((guesses - self.first_day.profile) / self.error)
-        misses = self._miss[:, [_WEEK_AGO, _DAY_BEFORE_LAST, _LAST]]
+        misses = torch.stack([self._miss[:, day] for day in (_WEEK_AGO, _DAY_BEFORE_LAST, _LAST)], dim=1)
         _, deviation = self.scaled.typical(FIRST)
         errors = ((self._hourly_error / self.error).log(), (deviation / self.error + 0.1).log())
         is_zero = (self.scaled.windows.kwh[:, LAST_WEEK] == 0).float().mean(1, keepdim=True)
@@ -159,10 +160,19 @@ class Features:
             around.differences(part, FIRST)[:, 0]
             for part in (around.slow_temperature / 4, around.irradiance / 80, around.off, around.vacation)
         )
-        other_eve = (previous_day(around.off[:, PAST]) - around.off[:, [LAST_DAY]]).abs()
+        other_eve = (previous_day(around.off[:, PAST]) - around.off[:, LAST_DAY, None]).abs()
         day_types = (other_eve, other_type.abs(), around.holiday[:, PAST], around.year_end[:, PAST], other_term.abs())
         shared = self.scaled.each(torch.stack([part.mean(2) for part in (warmer, *day_types, brighter)], dim=1))
         return torch.cat([misses, both.mean(2)[:, None], known.mean(2)[:, None], shared], dim=1).mT
+
+    def unlike_hours(self, past_days: Tensor, expected: Tensor) -> Tensor:
+        """[windows, 3, past days, 24]: how far each hour's warmth, light and load were from the first day's."""
+        around = self.scaled.around
+        warmth, light = (
+            self.scaled.each(around.differences(part, FIRST)[:, 0].abs_())
+            for part in (around.temperature / 3, around.irradiance / 120)
+        )
+        return torch.stack([warmth, light, (past_days - expected).abs_().div_(2 * self.lead_error).clamp_(max=3)], 1)
 
     def later(self, days: slice, first_median: Tensor) -> tuple[SimpleForecasts, Tensor, Tensor]:
         """For later days: the simple forecasts, and [windows, days, LATER_GUESSES or LATER_FEATURES, 24]."""

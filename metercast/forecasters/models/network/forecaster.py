@@ -125,7 +125,7 @@ class NetworkForecaster:
     def _forecast(self, network: Network, pieces: list[Piece]) -> list[Floats]:
         windows = join_windows([piece.windows.until(self.horizon_hours) for piece in pieces])
         hide_bad_data(windows.kwh)
-        batch = network.quantiles_kwh(Windows(*(part.to(network.device) for part in windows)))
+        batch = network.quantiles_kwh(windows.to(network.device))
         recent, hours = windows.kwh[:, FIRST_DAY - _RECENT_DAYS : FIRST_DAY].cpu().numpy(), batch.shape[1]
         pull_to_levels(batch, recent[:, -_LEVEL_DAYS:].reshape(len(batch), -1))
         if (solar := windows.kind.cpu().numpy() == SOLAR).any():

@@ -64,7 +64,7 @@ def _spoil_weather(windows: Windows, random: np.random.Generator) -> None:
 def _install_lately(windows: Windows, random: np.random.Generator) -> None:
     """A new installation lacks the earlier weather too, and its other meters are as new."""
     size = len(windows.kwh) // len(windows.weather)
-    for group in _some(len(windows.weather), 0.05, random):
+    for group in _some(len(windows.weather), 0.07, random):
         before = np.count_nonzero(int(np.exp(random.uniform(0.3, np.log(20)))) < DAYS_AGO)
         members = slice(group * size, (group + 1) * size)
         windows.kwh[members, :before] = windows.weather[group, :, :before] = np.nan

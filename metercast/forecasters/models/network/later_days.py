@@ -47,7 +47,7 @@ class LaterAnalogues(nn.Module):
 class LaterDays(nn.Module):
     """Each day is forecast by itself, from its own guesses and from what the network made of the first day."""
 
-    def __init__(self, summary_width: int, key_width: int, first_width: int, width: int = 64) -> None:
+    def __init__(self, summary_width: int, key_width: int, first_width: int, width: int) -> None:
         super().__init__()
         self.analogues = LaterAnalogues(summary_width, key_width)
         self.own_input = nn.Linear(LATER_FEATURES + 3 * _ANALOGUES, width)
@@ -72,7 +72,9 @@ class LaterDays(nn.Module):
             shared = torch.cat([scaled.around.hours(days), scaled.around.changes(days)], dim=1).movedim(1, -1)
         departures = squash((analogues - simple.profile[:, :, None]) / features.error[..., None])
         own = torch.cat([own, departures, missed[:, None].expand(-1, count, -1, -1)], dim=2)
-        shared = self.shared_input(shared.contiguous()) + self.hour_position[[0] + [1] * (count - 1)]
+        shared = self.shared_input(shared.contiguous()) + torch.stack(
+            [self.hour_position[min(day, 1)] for day in range(count)]
+        )
         hours = self.own_input(own.mT.contiguous()) + scaled.each(shared)
         context = self.context(summary)[:, None, None] + self.day_position[:count]
         gate, context = context.chunk(2, dim=-1)

@@ -26,16 +26,18 @@ def hour_weights(hours: int) -> Floats:
 
 
 def forecast_loss(network: Network, examples: Examples) -> Tensor:
-    forecast_kwh, target_kwh = network(examples.windows), examples.target_kwh
-    target, yardstick, weights = (
-        torch.as_tensor(part, device=forecast_kwh.device)
-        for part in (target_kwh[..., None], examples.yardstick_kwh[:, None, None], hour_weights(target_kwh.shape[1]))
+    target_kwh = examples.target_kwh
+    target, yardstick, weights, levels, level_weights = (
+        torch.as_tensor(part, dtype=torch.float32, device=network.device)
+        for part in (
+            *(target_kwh[..., None], examples.yardstick_kwh[:, None, None], hour_weights(target_kwh.shape[1])),
+            *(network.spec.quantiles, _QUANTILE_WEIGHTS),
+        )
     )
-    error = (target.nan_to_num(0.0) - forecast_kwh) / yardstick
+    error = (target.nan_to_num(0.0) - network(examples.windows.to(network.device))) / yardstick
     error, error_of_mean = error[..., :MEAN], error[..., MEAN]
     error = torch.where(target == 0, error.clamp(max=0), error)  # a forecast below zero is raised to it afterwards
-    levels = error.new_tensor(network.spec.quantiles)
-    pinball = torch.maximum(levels * error, (levels - 1) * error) @ error.new_tensor(_QUANTILE_WEIGHTS)
+    pinball = (torch.maximum(levels * error, (levels - 1) * error) * level_weights).sum(-1)
     known = target[..., 0].isfinite()
     error_of_day = (error_of_mean * known).unflatten(1, (-1, DAY)).mean(2).repeat_interleave(DAY, dim=1)
     squared = _MEAN_WEIGHT * _huber(error_of_mean, _LARGEST_ERROR_OF_AN_HOUR) + _DAY_WEIGHT * _huber(

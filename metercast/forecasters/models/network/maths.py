@@ -4,6 +4,11 @@ import torch
 from torch import Tensor
 
 
+def beside(constant: Tensor, other: Tensor) -> Tensor:
+    """On the other's device, without waiting for a GPU to finish its work first."""
+    return constant.to(other.device, non_blocking=True)
+
+
 def is_known(values: Tensor) -> Tensor:
     """1 or, for NaN, 0. Unlike `isnan`, it makes no booleans, which torch handles one at a time."""
     return torch.eq(values, values, out=torch.empty_like(values))

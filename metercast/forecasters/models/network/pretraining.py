@@ -10,6 +10,8 @@ import safetensors.torch
 import torch
 
 from metercast.forecasters.models.network.base import Network
+from metercast.forecasters.models.network.batches import Batching, draw_batches
+from metercast.forecasters.models.network.distillation import imitation_loss, lessons
 from metercast.forecasters.models.network.loss import forecast_loss
 from metercast.forecasters.models.network.training import Recipe, Trainer
 from metercast.forecasters.models.network.training_mix import Meters, TrainingMix, by_kind
@@ -20,7 +22,6 @@ from metercast.forecasters.series.history import History
 from metercast.forecasters.series.site_time import DAY
 from metercast.forecasters.series.spec import MEDIAN
 
-_BATCH_WINDOWS = 192
 _CHECKPOINT_STEPS = 250
 _VALIDATION_WINDOWS_PER_METER = 100
 
@@ -42,25 +43,35 @@ def recipe(steps: int, learning_rate: float, *, bfloat16: bool, seed: int) -> Re
     )
 
 
-def starting_network(model: str, weights: Path | None, seed: int) -> Network:
+def starting_network(model: str, weights: Path | None, seed: int, widening: int = 1) -> Network:
     torch.manual_seed(seed)
-    return load_network(weights.read_bytes(), model) if weights else untrained_network(model)
+    return load_network(weights.read_bytes(), model) if weights else untrained_network(model, widening=widening)
 
 
 def pretrain(
-    network: Network, sites: list[PretrainingSite], recipe: Recipe, device: str, out: Path
+    network: Network,
+    sites: list[PretrainingSite],
+    recipe: Recipe,
+    out: Path,
+    batching: Batching,
+    teachers: list[Network],
 ) -> Iterator[tuple[int, float, dict[str, list[float]]]]:
-    """At each checkpoint, writes the weights and yields the step, the mean loss and the validation errors."""
-    trainer, checkpoint = Trainer(network.to(device), recipe), out.with_suffix(".checkpoint")
+    """At each checkpoint, writes the weights and yields the step, the mean loss and the validation errors.
+
+    It runs on the network's device. With teachers, it learns their forecasts in place of the load that followed.
+    """
+    trainer, checkpoint = Trainer(network, recipe), out.with_suffix(".checkpoint")
     if checkpoint.exists():
         trainer.restore(safetensors.torch.load_file(checkpoint))
     held_out = [meters for site in sites for meters in by_kind(site.name, site.history, site.held_out)]
     trained = [meters for site in sites for meters in by_kind(site.name, site.history, ~site.held_out)]
-    validate, losses = Validation(held_out, network.spec.horizon_hours, device), []
-    mix = TrainingMix(trained, recipe.seed, device)
+    validate, losses = Validation(held_out, network.spec.horizon_hours), []
+    mix = TrainingMix(trained, recipe.seed)
+    batches = draw_batches(mix, network.spec.horizon_hours, batching, recipe.seed, range(trainer.step, recipe.steps))
+    taught = lessons([teacher.to(network.device) for teacher in teachers], batches)
 
-    def loss_of_a_batch(random: np.random.Generator) -> torch.Tensor:
-        return forecast_loss(network, mix.draw(_BATCH_WINDOWS, network.spec.horizon_hours, random))
+    def loss_of_a_batch(_: np.random.Generator) -> torch.Tensor:
+        return imitation_loss(network, next(taught)) if teachers else forecast_loss(network, next(batches))
 
     for loss in trainer.run(loss_of_a_batch):
         losses.append(loss)
@@ -75,13 +86,13 @@ def pretrain(
 class Validation:
     """MAE relative to the same hour last week, as a geometric mean over meters: on the first day, and on later ones."""
 
-    def __init__(self, held_out: list[Meters], horizon_hours: int, device: str) -> None:
+    def __init__(self, held_out: list[Meters], horizon_hours: int) -> None:
         random = np.random.default_rng(0)
         self._examples = {
             meters.name: [
                 source.draw(_VALIDATION_WINDOWS_PER_METER, random, horizon_hours)
                 for row in meters.rows
-                if (source := meters._replace(rows=np.array([row])).source(device))
+                if (source := meters._replace(rows=np.array([row])).source())
             ]
             for meters in held_out
         }
@@ -91,8 +102,9 @@ class Validation:
         logs: dict[str, list[list[float]]] = {}
         for name, meters in self._examples.items():
             for windows, target_kwh, _ in meters:
-                last_week = windows.kwh[:, LAST_WEEK].flatten(1)[:, : target_kwh.shape[1]].cpu().numpy()
-                errors = np.abs([network.quantiles_kwh(windows)[..., MEDIAN] - target_kwh, last_week - target_kwh])
+                last_week = windows.kwh[:, LAST_WEEK].flatten(1)[:, : target_kwh.shape[1]].numpy()
+                median = network.quantiles_kwh(windows.to(network.device))[..., MEDIAN]
+                errors = np.abs(np.array([median, last_week]) - target_kwh)
                 by_lead = np.where(np.isfinite(errors[1]), errors, 0).sum(axis=1) + 1e-12
                 bands = [band.sum(axis=1) for band in np.split(by_lead, [DAY], axis=1) if band.size]
                 logs.setdefault(name, []).append([np.log(own / reference) for own, reference in bands])

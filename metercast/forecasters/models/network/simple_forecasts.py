@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from metercast.forecasters.models.network.maths import is_known, median_of_three, weighted_mean
+from metercast.forecasters.models.network.maths import beside, is_known, median_of_three, weighted_mean
 from metercast.forecasters.models.network.surroundings import Surroundings
 from metercast.forecasters.models.network.weather_response import weather_response
 from metercast.forecasters.models.network.windows import (
@@ -62,7 +62,7 @@ class ScaledLoad:
         return torch.lerp(where_unknown, self.load[:, days], self.known[:, days])
 
     def simple_forecasts(self, days: slice) -> SimpleForecasts:
-        age = (_DAYS_AGO[PAST] - _DAYS_AGO[days, None]).to(self.load.device)
+        age = beside(_DAYS_AGO[PAST] - _DAYS_AGO[days, None], self.load)
         recent, age = (age > 0) * (age < 300), age.clamp(0, 70)
         quick, slow = self._means_of_like_days(torch.cat([0.65**age * recent, 0.93**age * recent]), days)
         weekly = self._mean_of_weekday(0.955**age * recent * (age % 7 == 0), slow, days)
@@ -125,7 +125,7 @@ class ScaledLoad:
     def _typical_days(self) -> tuple[tuple[Tensor, Tensor], tuple[Tensor, Tensor]]:
         """Of working days and of days off. A mean nears the median when far values are given less and less weight."""
         load, off = self.without_weather[:, _LAST_MONTH], self.off[:, _LAST_MONTH]
-        recency = self.known[:, _LAST_MONTH] * (0.93 ** _DAYS_AGO[_LAST_MONTH, None]).to(load.device)
+        recency = self.known[:, _LAST_MONTH] * beside(0.93 ** _DAYS_AGO[_LAST_MONTH, None], load)
         of_each_type = torch.stack([recency * (1.002 - off), recency * (0.002 + off)]) + 1e-9
 
         def mean(values: Tensor, weight: Tensor) -> Tensor:
@@ -140,7 +140,7 @@ class ScaledLoad:
 
 def _centre_and_scale(kwh: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
     """Mostly the last week's mean and mean deviation. Older weeks keep the scale sane after a flat one."""
-    age = _DAYS_AGO[: kwh.shape[1], None].to(kwh.device)
+    age = beside(_DAYS_AGO[: kwh.shape[1], None], kwh)
     quick, slow = known * 0.75 ** age.clamp(max=50), known * 0.96**age
     centre = weighted_mean(kwh, quick)
     deviation = (kwh - centre).abs()

@@ -8,7 +8,7 @@ import math
 import torch
 from torch import Tensor
 
-from metercast.forecasters.models.network.maths import is_known, with_day_before
+from metercast.forecasters.models.network.maths import beside, is_known, with_day_before
 from metercast.forecasters.models.network.windows import DAYS_AGO, FIRST_DAY, LAST_DAY, PAST, Windows, earlier
 from metercast.forecasters.series.history import DayFlag
 from metercast.forecasters.series.site_time import DAY, WEEK
@@ -30,9 +30,9 @@ def fill_weather(values: Tensor, memory: float = 0.6, lingering: float = 0.0) ->
     Of how far the last known hour was from the usual, the share `lingering` is left after each further hour.
     """
     known, values, days = is_known(values), values.nan_to_num(0.0), values.shape[-2]
-    age = (_DAYS_AGO[:days] - _DAYS_AGO[FIRST_DAY:days, None]).to(values.device)
+    age = _DAYS_AGO[:days] - _DAYS_AGO[FIRST_DAY:days, None]
     memories = age.new_tensor([memory] + [max(memory, 0.82)] * (len(age) - 1))
-    recency = memories[:, None] ** age.clamp(0, 40) * (age >= 0)
+    recency = beside(memories[:, None] ** age.clamp(0, 40) * (age >= 0), values)
     usual = (recency @ values) / (recency @ known).clamp(min=1e-12)
     usual = usual.index_select(-2, (torch.arange(days, device=values.device) - FIRST_DAY).clamp(min=0))
     departures, is_latest = ((part[..., LAST_DAY:, :]).flatten(-2) for part in ((values - usual) * known, known))
@@ -47,7 +47,7 @@ def fill_weather(values: Tensor, memory: float = 0.6, lingering: float = 0.0) ->
 def _lagged(days: Tensor, hours: float) -> Tensor:
     """As a building feels it: a mean over the last day, whose weights fade in this many hours."""
     weights = torch.exp(-_HOURS_BACK / hours) * (_HOURS_BACK >= 0) * (_HOURS_BACK <= DAY)
-    return with_day_before(days) @ (weights / weights.sum(0)).to(days.device)
+    return with_day_before(days) @ beside(weights / weights.sum(0), days)
 
 
 class Surroundings:
@@ -120,9 +120,9 @@ class Surroundings:
 
     def changes(self, days: slice) -> Tensor:
         """[groups, CHANGE_FEATURES, days, 24]: how later days differ from the days that their guesses come from."""
-        warmer = (self.slow_temperature[:, days] - self.slow_temperature[:, [day]] for day in (LAST_DAY, FIRST_DAY))
-        other_type = (self.off[:, days] - self.off[:, [day]] for day in (LAST_DAY, FIRST_DAY))
-        other_term = self.vacation[:, days] - self.vacation[:, [LAST_DAY]]
+        warmer = (self.slow_temperature[:, days] - self.slow_temperature[:, day, None] for day in (LAST_DAY, FIRST_DAY))
+        other_type = (self.off[:, days] - self.off[:, day, None] for day in (LAST_DAY, FIRST_DAY))
+        other_term = self.vacation[:, days] - self.vacation[:, LAST_DAY, None]
         week_before = (part[:, earlier(days, 7)] for part in (self.holiday, self.year_end))
         changes = [*(part / 4 for part in warmer), *other_type, other_term, *week_before, self.off[:, earlier(days, 1)]]
         return torch.stack(changes, dim=1)
@@ -146,5 +146,5 @@ class Surroundings:
         weather = (self.slow_temperature / 4, self.temperature / 4, self.irradiance / 80)
         wholes = (part.mean(2, keepdim=True) for part in (*weather, self.holiday, self.year_end, self.vacation))
         apart = [self.differences(part, days).abs().mean(3) for part in (*wholes, self.off)]
-        same_weekday = ((_DAYS_AGO[PAST] - _DAYS_AGO[days, None]) % 7 == 0).to(self.off)
+        same_weekday = beside((_DAYS_AGO[PAST] - _DAYS_AGO[days, None]) % 7 == 0, self.off).float()
         return torch.stack([same_weekday.expand_as(apart[0]), *apart], dim=-1)

@@ -7,9 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from metercast.forecasters.models.network.analogues import ANALOGUES, KEY_WIDTH, Analogues
 from metercast.forecasters.models.network.base import Network
 from metercast.forecasters.models.network.features import (
-    DAY_FEATURES,
     GUESSES,
     LEAD_FEATURES,
     STEP_FEATURES,
@@ -18,15 +18,13 @@ from metercast.forecasters.models.network.features import (
 )
 from metercast.forecasters.models.network.head import FeedForward, Head
 from metercast.forecasters.models.network.later_days import LaterDays
-from metercast.forecasters.models.network.maths import squash
-from metercast.forecasters.models.network.windows import DAYS_AGO, FIRST, FIRST_DAY, PAST, Windows
+from metercast.forecasters.models.network.windows import FIRST, FIRST_DAY, Windows
 from metercast.forecasters.series.site_time import DAY
 from metercast.forecasters.series.spec import MEDIAN, ForecastSpec
 
+CORE_WIDTH = 48
 PATCH_HOURS = 6
 _PATCHES_A_DAY = DAY // PATCH_HOURS
-_ANALOGUES = 6
-_KEY_WIDTH = 24
 
 
 class CausalBlock(nn.Module):
@@ -54,38 +52,13 @@ class AdditiveAttention(nn.Module):
         return self.shares(self.score(pairs.tanh())[..., 0]) @ past
 
 
-class Analogues(nn.Module):
-    """Attention over whole past days. Each head gives a weighted mean of days, and how it fared yesterday."""
-
-    def __init__(self, summary_width: int) -> None:
-        super().__init__()
-        days_ago = torch.as_tensor(DAYS_AGO[PAST]).float()
-        self.age = nn.Parameter(0.1 * torch.randn(len(days_ago), _KEY_WIDTH))
-        self.describe = nn.Linear(DAY_FEATURES, _KEY_WIDTH)
-        self.query = nn.Linear(summary_width, _ANALOGUES * _KEY_WIDTH)
-        memory_days = torch.tensor([2.0, 5.0, 14.0]).repeat(2)[:, None]
-        same_weekday = torch.tensor([0.0, 2.5]).repeat_interleave(3)[:, None] * (days_ago % 7 == 0)
-        self.prior = nn.Parameter(same_weekday - 1.5 * torch.log1p(days_ago.clamp(max=60) / memory_days))
-
-    def forward(self, summary: Tensor, features: Features) -> tuple[Tensor, Tensor, Tensor]:
-        """The means, [windows, heads, 24]; what the output reads of them; and the key of each past day."""
-        with torch.autocast(summary.device.type, enabled=False):
-            load, likeness = features.past_days()
-            keys = functional.silu(self.describe(features.describe(load)) + self.age)
-            scores = self.query(summary.float()).view(-1, _ANALOGUES, _KEY_WIDTH) @ keys.mT
-            weights, profile = (0.5 * scores + self.prior).softmax(-1), features.first_day.profile
-            fallback = torch.cat([features.last_day, profile], dim=-1)
-            eve, day = ((weights @ (load * likeness) + 1e-4 * fallback) / (weights @ likeness + 1e-4)).split(DAY, -1)
-            missed = (features.last_day - eve) * features.last_day_known / features.error
-            lately = squash(missed @ features.latest).flatten(1)[..., None].expand(-1, -1, DAY)
-            return day, torch.cat([squash((day - profile) / features.error), squash(missed), lately], dim=1), keys
-
-
 class TcnBigruAttention(Network):
     """The last 168 hours, their lags and the first day's weather go through the core. Two heads then forecast."""
 
-    def __init__(self, spec: ForecastSpec, width: int = 48, summary_width: int = 192, lead_width: int = 128) -> None:
+    def __init__(self, spec: ForecastSpec, widening: int = 1) -> None:
+        """The shipped network has a `widening` of 1. Wider ones serve as its teachers."""
         super().__init__(spec)
+        width, summary_width, lead_width, later_width = (widening * size for size in (CORE_WIDTH, 192, 128, 64))
         self.embed = nn.Linear(PATCH_HOURS * STEP_FEATURES, width)
         self.tcn = nn.Sequential(*(CausalBlock(width, dilation) for dilation in (1, 2, 4)), nn.LayerNorm(width))
         self.bigru = nn.GRU(width, width // 2, batch_first=True, bidirectional=True)
@@ -96,12 +69,12 @@ class TcnBigruAttention(Network):
             nn.LayerNorm(summary_width),
         )
         self.analogues = Analogues(summary_width)
-        self.lead_input = nn.Linear(LEAD_FEATURES + 5 * _ANALOGUES, lead_width)
+        self.lead_input = nn.Linear(LEAD_FEATURES + 5 * ANALOGUES, lead_width)
         self.lead_position = nn.Parameter(0.1 * torch.randn(DAY, lead_width))
         self.lead_context = nn.Linear(summary_width + 2 * width, lead_width)
         self.lead_gate = nn.Linear(summary_width, lead_width)
-        self.head = Head(lead_width, GUESSES + _ANALOGUES)
-        self.later_days = LaterDays(summary_width, _KEY_WIDTH, lead_width)
+        self.head = Head(lead_width, GUESSES + ANALOGUES)
+        self.later_days = LaterDays(summary_width, KEY_WIDTH, lead_width, later_width)
 
     def predict(self, windows: Windows) -> Tensor:
         with torch.autocast(self.device.type, enabled=False):

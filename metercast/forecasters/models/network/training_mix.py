@@ -10,6 +10,7 @@ from metercast.forecasters.models.network.examples import Examples, ExampleSourc
 from metercast.forecasters.models.network.hardships import add_hardships, shift_climate_and_schedule
 from metercast.forecasters.models.network.simulated_meters import FAMILIES, Family, simulated_site
 from metercast.forecasters.models.network.simulated_sky import IRRADIANCE, simulated_irradiance
+from metercast.forecasters.models.network.variations import vary_loads
 from metercast.forecasters.series.arrays import Ints, Mask
 from metercast.forecasters.series.history import History
 from metercast.forecasters.series.kinds import KINDS
@@ -30,8 +31,8 @@ class Meters(NamedTuple):
     history: History
     rows: Ints
 
-    def source(self, device: str) -> ExampleSource:
-        return ExampleSource(self.history, self.rows, 0, len(self.history.wall_hour), device)
+    def source(self) -> ExampleSource:
+        return ExampleSource(self.history, self.rows, 0, len(self.history.wall_hour))
 
     @property
     def weight(self) -> float:
@@ -87,15 +88,15 @@ def _suits(meters: Meters, family: Family) -> float:
 
 
 class TrainingMix:
-    def __init__(self, measured: list[Meters], seed: int, device: str) -> None:
+    def __init__(self, measured: list[Meters], seed: int) -> None:
         random = np.random.default_rng(seed)
         sites = _SIMULATED_PER_MEASURED_METER * sum(len(meters.rows) for meters in measured) / _SIMULATED_SITE_METERS
         simulated_share, weights = sum(family.share for family in FAMILIES.values()), [m.weight for m in measured]
-        self._sources = [m._replace(history=_with_sunshine(m.history, random)).source(device) for m in measured]
+        self._sources = [m._replace(history=_with_sunshine(m.history, random)).source() for m in measured]
         shares = [(1 - simulated_share) * weight / sum(weights) for weight in weights]
         for name, family in FAMILIES.items():
             count = int(np.ceil(sites * family.share / simulated_share))
-            self._sources += [simulate(measured, name, random).source(device) for _ in range(count)]
+            self._sources += [simulate(measured, name, random).source() for _ in range(count)]
             shares += [family.share / count] * count
         self._shares = np.cumsum(np.array(shares) * [len(source) > 0 for source in self._sources])
 
@@ -109,4 +110,5 @@ class TrainingMix:
         )
         shift_climate_and_schedule(examples.windows, random)
         add_hardships(examples.windows, random)
+        vary_loads(examples, random)
         return examples.cleaned()

@@ -8,7 +8,7 @@ weather. Solar panels behind a meter need not be declared: they show as load tha
 import torch
 from torch import Tensor
 
-from metercast.forecasters.models.network.maths import total, weighted_mean
+from metercast.forecasters.models.network.maths import beside, total, weighted_mean
 from metercast.forecasters.models.network.surroundings import SUN_DRIVERS, Surroundings
 from metercast.forecasters.models.network.windows import DAYS_AGO, LAST_WEEK, PAST
 from metercast.forecasters.series.site_time import DAY
@@ -26,7 +26,7 @@ def weather_response(load: Tensor, known: Tensor, around: Surroundings) -> tuple
     drivers, off = around.drivers(), around.off[:, None]
     load, known = (part.unflatten(0, (len(drivers), -1)) for part in (load, known))
     has_air, has_light = (_both_days(part[:, None]) for part in (around.has_temperature, around.has_irradiance))
-    comparable = _RECENCY.to(load.device) * torch.maximum(has_air, has_light) * (1 - _change(off).abs())
+    comparable = beside(_RECENCY, load) * torch.maximum(has_air, has_light) * (1 - _change(off).abs())
     weight, change = comparable * _both_days(known), _change(load)
     size = change.abs()
     weight /= size.div_(3 * (weighted_mean(size, weight) + 1e-3)).add_(1)  # so that one odd day can't decide the fit
@@ -53,7 +53,7 @@ def _hourly_gains(agreement: Tensor, power: Tensor, off: Tensor) -> tuple[Tensor
     (all_agreement, off_agreement), (all_power, off_power) = (
         (part.sum(-2, keepdim=True), (part * off).sum(-2, keepdim=True)) for part in (agreement, power)
     )
-    prior, neighbours = 0.2 * all_power.mean(-1, keepdim=True) + 1e-6, _NEIGHBOURS.to(power.device)
+    prior, neighbours = 0.2 * all_power.mean(-1, keepdim=True) + 1e-6, beside(_NEIGHBOURS, power)
 
     def gain(own_agreement: Tensor, own_power: Tensor) -> Tensor:
         top, bottom = (0.15 * all_agreement + 0.85 * own_agreement), (0.15 * all_power + 0.85 * own_power)
@@ -63,7 +63,7 @@ def _hourly_gains(agreement: Tensor, power: Tensor, off: Tensor) -> tuple[Tensor
 
 
 def _on(days: Tensor, chosen: Tensor) -> Tensor:
-    return days.index_select(-2, chosen.to(days.device))
+    return days.index_select(-2, beside(chosen, days))
 
 
 def _change(days: Tensor) -> Tensor:

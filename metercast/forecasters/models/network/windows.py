@@ -38,6 +38,9 @@ class Windows(NamedTuple):
     wall_hour: Tensor  # [groups], of the origin
     kind: Tensor  # [windows]
 
+    def to(self, device: torch.device) -> "Windows":
+        return Windows(*(part.to(device) for part in self))
+
     def until(self, horizon_hours: int) -> "Windows":
         """Without the days to forecast that lie beyond a horizon."""
         days = slice(0, FIRST_DAY + days_in(horizon_hours))

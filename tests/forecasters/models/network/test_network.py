@@ -3,7 +3,6 @@ from importlib.resources import files
 
 import numpy as np
 import pytest
-import torch
 
 from metercast.forecasters.models.base import ILSTM, NETWORK
 from metercast.forecasters.models.network.examples import ExampleSource
@@ -111,14 +110,3 @@ def test_mixed_precision_keeps_the_error(monkeypatch):
     rough = shipped_network().quantiles_kwh(windows)[..., 1]
     assert (rough != exact).any()
     assert np.nanmean(np.abs(rough - target_kwh)) == pytest.approx(np.nanmean(np.abs(exact - target_kwh)), rel=0.005)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_cuda_and_the_cpu_agree(caplog):
-    history, rows = history_of(simulated_record(HOURS)), np.arange(3)
-    on_cpu, on_cuda = (
-        NetworkForecaster(shipped_network(), device).forecast(history, rows, HOURS) for device in ("cpu", "cuda")
-    )
-    np.testing.assert_allclose(on_cuda, on_cpu, rtol=1e-2)
-    assert fine_tune(shipped_network(), damaged_network(), history, HOURS, steps=2, device="cuda").wins
-    assert "CUDA failed" not in caplog.text

@@ -6,6 +6,7 @@ import torch
 
 from metercast.forecasters.models.base import NETWORK
 from metercast.forecasters.models.network import pretraining, training_mix
+from metercast.forecasters.models.network.batches import Batching
 from metercast.forecasters.models.network.simulated_meters import FAMILIES
 from metercast.forecasters.models.network.simulated_sky import city_of
 from metercast.forecasters.models.network.training import Recipe, Trainer
@@ -19,7 +20,6 @@ HOURS = 7 * 168
 @pytest.fixture(autouse=True)
 def small(monkeypatch):
     monkeypatch.setattr(pretraining, "_CHECKPOINT_STEPS", 2)
-    monkeypatch.setattr(pretraining, "_BATCH_WINDOWS", 16)
     monkeypatch.setattr(pretraining, "_VALIDATION_WINDOWS_PER_METER", 8)
     monkeypatch.setattr(training_mix, "_SOURCES_IN_A_BATCH", 4)
     monkeypatch.setattr(training_mix, "_SIMULATED_SITE_METERS", 4)
@@ -35,7 +35,7 @@ def test_it_resumes_from_its_checkpoint_to_the_same_weights(tmp_path):
             pretraining.starting_network(NETWORK, None, 0),
             pretraining.recipe(4, 3e-3, bfloat16=False, seed=0),
         )
-        return pretraining.pretrain(network, sites, recipe, "cpu", tmp_path / name)
+        return pretraining.pretrain(network, sites, recipe, tmp_path / name, Batching(16), [])
 
     whole = list(run("whole.safetensors"))
     assert len(list(islice(run("resumed.safetensors"), 1))) == 1
