@@ -1,6 +1,6 @@
 # From the project's root:  docker build -f deploy/Dockerfile -t metercast .
 # For a GPU, add:           --build-arg TORCH=cuda
-FROM python:3.11-slim
+FROM python:3.14-slim
 
 ARG TORCH=cpu
 WORKDIR /opt/source
