@@ -27,7 +27,7 @@ def parse_steps_an_hour(text: str) -> int:
     """
     try:
         return {3600: 1, 1800: 2, 900: 4}[round(parse_duration_s(text))]
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         raise ValueError(f'{text!r} is not a step; give "1h", "30m" or "15m"') from None
 
 

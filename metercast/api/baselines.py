@@ -1,7 +1,7 @@
 """Savings of DataFrames, against a baseline that is fitted on a chosen period."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 import pandas as pd
 from pydantic import ValidationError
@@ -16,8 +16,6 @@ from metercast.forecasters.savings.measure import measure_savings
 from metercast.forecasters.savings.results import why_nothing
 from metercast.forecasters.savings.tables import hourly_table, monthly_table
 from metercast.forecasters.series.site_meters import SiteMeters
-
-Result = TypeVar("Result")
 
 
 def savings(
@@ -85,7 +83,7 @@ def _tariff_of_rows(keys: Mapping[str, Any], site_meters: SiteMeters) -> dict[in
     return dict.fromkeys(rows, settings.tables(calendar.country, calendar.region))
 
 
-def _checked(argument: str, read: Callable[[], Result]) -> Result:
+def _checked[Result](argument: str, read: Callable[[], Result]) -> Result:
     try:
         return read()
     except ValueError as error:

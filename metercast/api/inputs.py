@@ -99,7 +99,7 @@ def _zone(timezone: str | None, index: pd.DatetimeIndex) -> ZoneInfo:
     name = str(timezone or index.tz)
     try:
         return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise InputError(
             f"{name!r} is not a named time zone. Give the site's, like timezone='Europe/London'."
         ) from None
@@ -150,7 +150,7 @@ def _calendar(country: str | None) -> Calendar:
     code, _, region = country.upper().partition("-")
     try:
         public_holidays(code, region or None)
-    except (NotImplementedError, ValueError):
+    except NotImplementedError, ValueError:
         raise InputError(f"No holidays are known for {country!r}. Give an ISO code, like 'GB' or 'DE-BY'.") from None
     return Calendar(code, region or None)
 

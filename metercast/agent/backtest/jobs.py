@@ -51,7 +51,7 @@ class Job:
     def meter_hours(self) -> int:
         return len(self.backtest.record.site_meters.own_rows) * max(self.stop - self.start, 0)
 
-    def in_groups(self) -> list["Job"]:
+    def in_groups(self) -> list[Job]:
         """Each group still sees the whole site. The cut hangs on the meters alone, and never on the machine."""
         record = self.backtest.record
         rows, everyone = record.site_meters.own_rows, frozenset(range(len(record.site_meters.ids)))
@@ -105,7 +105,7 @@ def run_jobs(jobs: list[Job], progress: Progress, processes: int, ray_address: s
         return [future.result() for future in futures]
 
 
-def _run_and_report(job: Job, reports: "queue.Queue[int]") -> Outcome:
+def _run_and_report(job: Job, reports: queue.Queue[int]) -> Outcome:
     return job.run(reports.put)
 
 

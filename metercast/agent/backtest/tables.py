@@ -51,7 +51,10 @@ def daily_table(forecasts: pd.DataFrame) -> Table:
 
 
 def _table(title: str, label: str, sums: dict[str, Sums]) -> Table:
-    rows = [[name, *map(_shown, map(typical, scores_from(some)), _COLUMNS.values())] for name, some in sums.items()]
+    rows = [
+        [name, *map(_shown, map(typical, scores_from(some)), _COLUMNS.values(), strict=True)]
+        for name, some in sums.items()
+    ]
     return Table(title, [label, *_COLUMNS], rows)
 
 

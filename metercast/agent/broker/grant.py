@@ -87,5 +87,5 @@ def reason_name(code: int) -> str:
     """Looked up as a DISCONNECT's, since those include every failure that brokers give for a publish."""
     try:
         return str(ReasonCode(PacketTypes.DISCONNECT, identifier=code))
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         return f"reason code {code:#x}"

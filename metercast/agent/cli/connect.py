@@ -127,7 +127,7 @@ def check(seconds: SecondsOption = 10, config: ConfigOption = DEFAULT_CONFIG) ->
         raise UserError("\n".join(findings.problems))
 
 
-def _print_rule(number: int, rule: "Rule", report: "RuleReport") -> None:
+def _print_rule(number: int, rule: Rule, report: RuleReport) -> None:
     print(f"\nRule {number}, {rule.topic}: {len(report.meters)} meters")
     rows = [
         (

@@ -118,8 +118,8 @@ def _refuse_together(option: str, value: object, **others: object) -> None:
 
 
 def _forecast_now(
-    store: "Store", config: "Config", site: str, meter: str | None, warmer_c: float, closed: list[str]
-) -> "SiteForecasts":
+    store: Store, config: Config, site: str, meter: str | None, warmer_c: float, closed: list[str]
+) -> SiteForecasts:
     import numpy as np
 
     from metercast.agent.faults import Faults

@@ -31,7 +31,7 @@ _RULE_ADVICE = "If a rule feeds the old id, change it, or the next reading will 
 
 
 @contextmanager
-def _editing(path: Path, meter: str) -> Iterator[tuple["Config", "Store"]]:
+def _editing(path: Path, meter: str) -> Iterator[tuple[Config, Store]]:
     from metercast.agent.readings.settle import settle
     from metercast.agent.store.meters import start_new_edition
 
@@ -136,7 +136,7 @@ def delete(
     print(f"Deleted {meter}. To keep a rule from making it again, set ignore = true under its [meter.ID].")
 
 
-def _bounds(config: "Config", meter: "StoredMeter", start: str, end: str) -> tuple[int, int]:
+def _bounds(config: Config, meter: StoredMeter, start: str, end: str) -> tuple[int, int]:
     from metercast.agent.readings.settle import time_of
 
     return hour_bounds(time_of(meter, config), start, end)

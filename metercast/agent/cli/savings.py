@@ -113,7 +113,7 @@ def savings(
     print_savings(found, as_json=as_json)
 
 
-def _chosen_rows(sources: list["Source"], patterns: list[str]) -> list[list[int]]:
+def _chosen_rows(sources: list[Source], patterns: list[str]) -> list[list[int]]:
     from metercast.agent.config.schema import matches
     from metercast.agent.units import suggestion
 
@@ -127,7 +127,7 @@ def _chosen_rows(sources: list["Source"], patterns: list[str]) -> list[list[int]
     return [[row for row in site.own_rows.tolist() if matches(site.ids[row], patterns)] for site in sites]
 
 
-def _against_baseline(source: "Source", rows: list[int], baseline: "Period", period: "Period | None") -> Work:
+def _against_baseline(source: Source, rows: list[int], baseline: Period, period: Period | None) -> Work:
     from metercast.agent.config.periods import judged_span
     from metercast.agent.savings.asked import against_baseline
 
@@ -137,7 +137,7 @@ def _against_baseline(source: "Source", rows: list[int], baseline: "Period", per
 
 
 def _events(
-    sources: list["Source"], rows_of_sites: list[list[int]], event: "Period | None", config: "Config | None"
+    sources: list[Source], rows_of_sites: list[list[int]], event: Period | None, config: Config | None
 ) -> list[Work]:
     from metercast.agent.savings.asked import excluded_events, of_event
     from metercast.agent.training.serving_networks import networks_in_use
@@ -160,7 +160,7 @@ def _events(
 
 
 def _standing(
-    store: "Store", config: "Config", sources: list["StoreSource"], chosen: list[list[int]], now_s: float, refit: bool
+    store: Store, config: Config, sources: list[StoreSource], chosen: list[list[int]], now_s: float, refit: bool
 ) -> list[Work]:
     from metercast.agent.savings.standing import standing_rows, standing_savings
 

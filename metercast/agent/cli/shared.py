@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from metercast.agent.store.database import Store
     from metercast.forecasters.series.site_time import SiteTime
 
-Result = TypeVar("Result")
 
 DEFAULT_CONFIG = Path("config.toml")
 ConfigOption = Annotated[Path, typer.Option("--config", metavar="PATH", help="The config file.")]
@@ -25,14 +24,14 @@ OptionalConfigOption = Annotated[
 SiteOption = Annotated[str | None, typer.Option(metavar="NAME", help="A site from [sites.NAME].")]
 
 
-def read_config(path: Path) -> "Config":
+def read_config(path: Path) -> Config:
     from metercast.agent.config.load import load_config
 
     return load_config(path)
 
 
 @contextmanager
-def open_store(path: Path, *, create: bool = False) -> Iterator[tuple["Config", "Store"]]:
+def open_store(path: Path, *, create: bool = False) -> Iterator[tuple[Config, Store]]:
     """The store, with every committed reading turned into hours."""
     import time
 
@@ -45,13 +44,13 @@ def open_store(path: Path, *, create: bool = False) -> Iterator[tuple["Config", 
         yield config, store
 
 
-def chosen_sites(config: "Config", site: str | None) -> list[str]:
+def chosen_sites(config: Config, site: str | None) -> list[str]:
     if site and site not in config.all_sites:
         raise UserError(f"--site: the config has no [sites.{site}]. Its sites are {', '.join(config.all_sites)}.")
     return [site] if site else list(config.all_sites)
 
 
-def checked(option: str, parse: Callable[[str], Result], text: str) -> Result:
+def checked[Result](option: str, parse: Callable[[str], Result], text: str) -> Result:
     try:
         return parse(text)
     except (ValueError, OverflowError) as error:
@@ -89,7 +88,7 @@ def progress_bar(label: str, total: float) -> Iterator[Callable[..., None]]:
         progress.update(task, completed=total)
 
 
-def hour_bounds(site_time: "SiteTime", start: str | None, end: str | None) -> tuple[int, int]:
+def hour_bounds(site_time: SiteTime, start: str | None, end: str | None) -> tuple[int, int]:
     from metercast.agent.readings import commands
 
     return commands.hour_bounds(site_time, start, end, prefix="--")

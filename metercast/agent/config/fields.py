@@ -32,7 +32,7 @@ def parse_zone(name: Any) -> zoneinfo.ZoneInfo:
     name = str(name).strip()
     try:
         return zoneinfo.ZoneInfo(name)
-    except (KeyError, ValueError, OSError):
+    except KeyError, ValueError, OSError:
         known = {zone.lower(): zone for zone in zoneinfo.available_timezones()}
     if match := known.get(name.lower().replace(" ", "_")):
         return zoneinfo.ZoneInfo(match)

@@ -39,7 +39,7 @@ class Source(NamedTuple):
         """`max_gap`, with room for a timer's jitter and for a day of 25 hours."""
         return 1.05 * self.max_gap_s
 
-    def continues(self, earlier: "Source") -> bool:
+    def continues(self, earlier: Source) -> bool:
         """Whether values read this way may be compared with those read the earlier way."""
         meaning = ("reading", "factor", "is_power", "stamped", "interval_s", "stamp")
         return all(getattr(self, key) == getattr(earlier, key) for key in meaning)

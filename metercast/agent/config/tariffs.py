@@ -124,7 +124,7 @@ class Tariff(Section):
             table[entry.table()] = entry.price
         return table
 
-    def tables(self, country: str | None, region: str | None) -> "billing.Tariff":
+    def tables(self, country: str | None, region: str | None) -> billing.Tariff:
         """As the arithmetic takes it. Only public holidays count, as a building's own closures change no price."""
         from metercast.forecasters.billing import tariff as billing  # loading the holidays would slow every command
         from metercast.forecasters.series.day_types import Calendar

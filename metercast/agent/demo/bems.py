@@ -32,7 +32,7 @@ class Bems:
         self._agent_is_online = threading.Event()
         self._client.message_callback_add("metercast/status", lambda *_: self._agent_is_online.set())
 
-    def __enter__(self) -> "Bems":
+    def __enter__(self) -> Bems:
         self._client.connect("127.0.0.1", self._port)
         self._client.subscribe([(f"metercast/{topic}", 0) for topic in ("+/forecast", "+/daily", "+/event", "status")])
         self._client.loop_start()

@@ -59,7 +59,7 @@ def _read_template(template: str) -> _Term | None:
         tree = jinja2.Environment(autoescape=True).parse(template[:_LONGEST_TEMPLATE])
         shown = [term for output in tree.find_all(nodes.Output) for node in output.nodes if (term := _term(node))]
         term = _one_of(shown) or _inexact(tree)
-    except (jinja2.TemplateSyntaxError, RecursionError, OverflowError):
+    except jinja2.TemplateSyntaxError, RecursionError, OverflowError:
         return None
     return term if not term or 1e-9 < abs(term.scale) < 1e9 else _Term(term.path, is_exact=False)
 

@@ -42,7 +42,7 @@ class _Entry:
     addresses: list[str]  # its own, and that of the collection it is in
     related: list[str]
     fields: dict[str, str]
-    last_before: dict[str, "_Entry"]  # by resource
+    last_before: dict[str, _Entry]  # by resource
     intervals: array = field(default_factory=lambda: array("d"))  # each one's start, duration and value
 
 

@@ -16,7 +16,7 @@ class Readings(NamedTuple):
     ends_s: Doubles | None = None  # if the file states each value's period, which then starts at `times_s`
     estimated: Mask | None = None
 
-    def where(self, keep: Mask) -> "Readings":
+    def where(self, keep: Mask) -> Readings:
         ends_s = None if self.ends_s is None else self.ends_s[keep]
         estimated = None if self.estimated is None else self.estimated[keep]
         return Readings(self.times_s[keep], self.values[keep], ends_s, estimated)

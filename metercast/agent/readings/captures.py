@@ -41,7 +41,7 @@ def read_capture(lines: Iterable[bytes], unreadable_lines: list[int]) -> Iterato
                 _arrival_s(record["tst"]),
                 bool(record.get("retain")),
             )
-        except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError):
+        except ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError:
             unreadable_lines.append(number)
 
 

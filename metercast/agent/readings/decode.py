@@ -96,7 +96,7 @@ def compile_path(expression: str) -> Callable[[Any], Any]:
     def search(document: Any) -> Any:
         try:
             return compiled.search(document)
-        except (ValueError, TypeError, ArithmeticError):  # JMESPath's own errors are ValueErrors
+        except ValueError, TypeError, ArithmeticError:  # JMESPath's own errors are ValueErrors
             raise Rejected("wrong_type") from None
 
     return search
@@ -195,7 +195,7 @@ def parse_stamp_s(stamp: Any, zone: ZoneInfo, arrival_s: float) -> float:
         if time.tzinfo:
             return time.timestamp()
         first, second = (time.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         raise Rejected("bad_stamp") from None
     # In autumn's repeated hour, the later pass is meant once it has come.
     return second if first < second <= arrival_s + LATEST_STAMP_S else first

@@ -34,7 +34,7 @@ class Revision:
     def __post_init__(self) -> None:
         self._last_day = self.tally.last_reading_s // DAY_S
 
-    def take(self, new: Records, now_s: float) -> "Revision":
+    def take(self, new: Records, now_s: float) -> Revision:
         if self.tally.last_reading_s > now_s + DAY_S > new["time_s"].max():  # the clock was ahead, and has been set
             self.tally.last_reading_s = self._last_day = 0.0
         new = in_their_eras(new, self.tally, self.sources)
@@ -46,7 +46,7 @@ class Revision:
             self._revise(new, float(new["time_s"].min()))
         return self
 
-    def redo_estimates(self) -> "Revision":
+    def redo_estimates(self) -> Revision:
         """After an import, which may cover part of a silence, or show the meter's shape better."""
         span = layers.ESTIMATED.span(self.store, [self.meter])
         if span and self.site_time.start_s(span[1]) > self.tally.pruned_before_s:

@@ -155,7 +155,7 @@ class Router:
         with self._nodes_lock:
             return Contents(others=list(self._nodes.notes()))
 
-    def reconfigured(self, config: Config) -> "Router":
+    def reconfigured(self, config: Config) -> Router:
         """A router for new rules, which keeps what this one has learnt about the devices."""
         router = Router(config)
         router._nodes, router._nodes_lock, router.stamp_offsets = self._nodes, self._nodes_lock, self.stamp_offsets

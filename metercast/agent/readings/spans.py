@@ -19,7 +19,7 @@ class Spans(NamedTuple):
     def untimed_mask(self) -> Mask:
         return np.zeros(len(self.kwh), bool) if self.untimed is None else self.untimed
 
-    def where(self, keep: Mask | Ints | slice) -> "Spans":
+    def where(self, keep: Mask | Ints | slice) -> Spans:
         untimed = None if self.untimed is None else self.untimed[keep]
         return Spans(self.start_s[keep], self.end_s[keep], self.kwh[keep], untimed)
 

@@ -98,7 +98,7 @@ def parse_payload(data: bytes) -> Any:
         if not unpacker.eof:
             raise Rejected("bad_protobuf")
         inner = payload_class().FromString(unpacked)
-    except (DecodeError, zlib.error):
+    except DecodeError, zlib.error:
         raise Rejected("bad_protobuf") from None
     for name in ("timestamp", "seq"):
         if outer.HasField(name) and not inner.HasField(name):

@@ -111,7 +111,7 @@ class _Node:
         return [self.seq, self.sent_ms, self.session, devices]
 
     @classmethod
-    def restored(cls, seq: int | None, sent_ms: int, session: int | None, devices: dict[str, Any]) -> "_Node":
+    def restored(cls, seq: int | None, sent_ms: int, session: int | None, devices: dict[str, Any]) -> _Node:
         followed = {topic: {name: _Followed(*one) for name, one in named.items()} for topic, named in devices.items()}
         return cls(seq, sent_ms, session, followed)
 

@@ -34,7 +34,7 @@ class SiteCycle:
         self._savings = StandingSavings(config, site, faults)
         self._latest: Snapshot | None = None
 
-    def carry_on_from(self, earlier: "SiteCycle") -> None:
+    def carry_on_from(self, earlier: SiteCycle) -> None:
         """After a reload, keep all that it has left true."""
         if terms_of_site(self._config, self.stored.site) == terms_of_site(earlier._config, earlier.stored.site):
             self.stored.carry_on_from(earlier.stored)

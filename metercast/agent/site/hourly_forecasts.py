@@ -49,7 +49,7 @@ class HourlyForecasts:
     def kept_meters(self) -> set[str]:
         return {self.ids[row] for row in self.kept_since_s}
 
-    def has_same_hours(self, other: "HourlyForecasts") -> bool:
+    def has_same_hours(self, other: HourlyForecasts) -> bool:
         same_meters = (self.origin, self.ids, self.degraded) == (other.origin, other.ids, other.degraded)
         return same_meters and np.array_equal(self.quantiles, other.quantiles, equal_nan=True)
 

@@ -39,7 +39,7 @@ class StoredSite:
         self._built_from: object = None
         self._terms: dict[str, object] = {}
 
-    def carry_on_from(self, earlier: "StoredSite") -> None:
+    def carry_on_from(self, earlier: StoredSite) -> None:
         """After a reload that left the site's own terms as they were."""
         self.engine, self.changes_seen, self.networks = earlier.engine, earlier.changes_seen, earlier.networks
         self.outdated, self._terms, self.recent_fit = earlier.outdated, earlier._terms, earlier.recent_fit

@@ -77,7 +77,7 @@ def clear_inbox(store: Store, up_to_seq: int) -> None:
     store.sql.execute("DELETE FROM inbox WHERE seq <= ?", (up_to_seq,))
 
 
-def newest_chunks(store: Store, meter: int, start_s: float, stop_s: float) -> Generator[Chunk, None, None]:
+def newest_chunks(store: Store, meter: int, start_s: float, stop_s: float) -> Generator[Chunk]:
     """Those that end within the bounds, newest first. Only as many are read as are asked for."""
     query = """SELECT key, last_s, records FROM reading_chunks WHERE meter = ? AND last_s >= ? AND last_s < ?
         ORDER BY last_s DESC"""

@@ -62,7 +62,7 @@ class OpenMeteoClient:
             means = means_of_steps(times_s, w_m2, self._time, stamps_end=True) if hours else {}
         except httpx.HTTPError as error:
             raise WeatherUnavailable(type(error).__name__) from None
-        except (ValueError, KeyError, TypeError, OverflowError):
+        except ValueError, KeyError, TypeError, OverflowError:
             raise WeatherUnavailable("its answer is not an hourly forecast") from None
         if not hours:
             raise WeatherUnavailable("its answer has no temperatures")

@@ -118,7 +118,7 @@ class MeterMetrics:
         )
 
 
-def _lines(samples: Iterable["Sample"], water: set[str]) -> dict[str, bytes]:
+def _lines(samples: Iterable[Sample], water: set[str]) -> dict[str, bytes]:
     """By gauge, without the two lines that introduce it."""
     by_gauge = defaultdict(list)
     for name, labels, value in samples:

@@ -4,11 +4,9 @@ import math
 import threading
 import time
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 from starlette.exceptions import HTTPException
-
-Result = TypeVar("Result")
 
 _MOST_WAITING = 6  # each holds one of the server's threads
 _REST_FOR_EACH_SECOND_S = 2.0
@@ -32,7 +30,7 @@ class Ration:
     def forget(self) -> None:
         self._results = {}
 
-    def run(self, key: Hashable, work: Callable[[], Result]) -> Result:
+    def run[Result](self, key: Hashable, work: Callable[[], Result]) -> Result:
         """The latest results are kept by their keys, as a page asks for several views of the same one."""
         if key in (results := self._results):
             return results[key]
@@ -44,7 +42,7 @@ class Ration:
         finally:
             self._places.release()
 
-    def _run_when_rested(self, key: Hashable, work: Callable[[], Result]) -> Result:
+    def _run_when_rested[Result](self, key: Hashable, work: Callable[[], Result]) -> Result:
         if (rest_s := self._rested_at_s - time.monotonic()) > _LONGEST_REST_WAITED_S:
             raise busy(rest_s)
         time.sleep(max(rest_s, 0))

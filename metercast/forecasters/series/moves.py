@@ -1,15 +1,13 @@
 """Follow meters to their new rows when a site gains, loses or changes some."""
 
 from collections.abc import Container
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from metercast.forecasters.series.arrays import Ints, in_groups
 
 _ROWS_AT_A_TIME = 250
-
-_Value = TypeVar("_Value")
 
 
 class Moves(NamedTuple):
@@ -36,7 +34,7 @@ class Moves(NamedTuple):
         places[self.old] = self.new
         return np.asarray(places[rows])
 
-    def of_keys(self, by_row: dict[int, _Value]) -> dict[int, _Value]:
+    def of_keys[Value](self, by_row: dict[int, Value]) -> dict[int, Value]:
         return {
             new: by_row[old] for old, new in zip(self.old.tolist(), self.new.tolist(), strict=True) if old in by_row
         }

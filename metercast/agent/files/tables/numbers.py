@@ -108,7 +108,7 @@ def parse_numbers(column: pa.Array, decimal: Decimal) -> Numbers:
             values = pc.cast(plain, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
             absurd = np.abs(values) > LARGEST_VALUE
             return Numbers(np.where(absurd, np.nan, values) if absurd.any() else values, absurd)
-        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        except pa.ArrowInvalid, pa.ArrowNotImplementedError:
             pass
     encoded = pc.dictionary_encode(as_text(column))
     text, units = _tidy(encoded.dictionary)

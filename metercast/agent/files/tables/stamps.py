@@ -124,5 +124,5 @@ def _day(year: str, month: str, day: str) -> int | None:
         number = int(month) if month.isdigit() else _MONTHS.get(month[:4]) or _MONTHS[month[:3]]
         full_year = int(year) + {2: 1900 if int(year) >= 80 else 2000, 4: 0}[len(year)]
         return date(full_year, number, int(day)).toordinal() - _EPOCH_ORDINAL if full_year in _YEARS else None
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         return None

@@ -54,5 +54,5 @@ def abbreviation_offset_s(abbreviation: str, zone: ZoneInfo, year: int) -> float
 def named_zone(name: str) -> ZoneInfo:
     try:
         return ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise UnknownZone(name) from None

@@ -38,7 +38,7 @@ class Warnings:
         self._notices: Notices | None = None
         self._unsaved: list[Event] = []
 
-    def carry_on_from(self, earlier: "Warnings") -> None:
+    def carry_on_from(self, earlier: Warnings) -> None:
         self._open, self._patience_hours = earlier._open, earlier._patience_hours
         self._notices, self._unsaved = earlier._notices, earlier._unsaved
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,8 +30,6 @@ BATCH_WINDOWS = {"cpu": 128, "cuda": 4096}  # on a CPU, what stays in its cache
 _RECENT_DAYS = 28
 _LEVEL_DAYS = 14
 _MOST_SILENT_DAYS = 7  # training has no longer silence, so after it the other models serve
-
-_Result = TypeVar("_Result")
 
 
 class Piece(NamedTuple):
@@ -110,7 +108,7 @@ class NetworkForecaster:
         """Pieces of one size and horizon, from any origins, as one batch."""
         return self._on_any_device(lambda network: self._forecast(network, pieces))
 
-    def _on_any_device(self, work: Callable[[Network], _Result]) -> _Result:
+    def _on_any_device[Result](self, work: Callable[[Network], Result]) -> Result:
         if self._device != "cpu":
             try:
                 self._on_device = self._on_device or self._network.copy_to(self._device)
