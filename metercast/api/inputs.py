@@ -114,7 +114,7 @@ def _steps(load: pd.DataFrame, time: SiteTime) -> tuple[int, Floats, int]:
     times_s = _seconds(load.index)
     steps_s = np.diff(times_s)
     step_s = float(steps_s.min())
-    if len(uneven := np.flatnonzero(steps_s != step_s)):
+    if uneven := np.flatnonzero(steps_s != step_s).tolist():
         raise InputError(
             f"The times of load are uneven: {load.index[uneven[0]]} is followed by {load.index[uneven[0] + 1]}, but "
             f"elsewhere the step is {step_s:g} s. Give unknown intervals as NaN, as load.asfreq('h') does."
@@ -126,7 +126,7 @@ def _steps(load: pd.DataFrame, time: SiteTime) -> tuple[int, Floats, int]:
         )
     with np.errstate(over="ignore"):
         use = load.to_numpy(np.float32, na_value=np.nan).T
-    if len(infinite := np.flatnonzero(np.isinf(use).any(axis=1))):
+    if infinite := np.flatnonzero(np.isinf(use).any(axis=1)).tolist():
         raise InputError(f"The column {load.columns[infinite[0]]!r} of load has an infinite value. Make that NaN.")
     first_hour, per_hour = time.hour_of(times_s[0]), round(HOUR_S / step_s)
     use = np.pad(use, ((0, 0), (round((times_s[0] - time.start_s(first_hour)) / step_s), 0)), constant_values=np.nan)

@@ -186,7 +186,7 @@ def _series(file: str, point: _Entry | None, channels: list[tuple[str, Readings]
 
 def _finest(parts: list[Readings]) -> Readings:
     """Without the totals of days or bills whose intervals are also given."""
-    starts_s, values, ends_s = (np.concatenate([part[field] for part in parts]) for field in range(3))
+    starts_s, values, ends_s = map(np.concatenate, zip(*(part[:3] for part in parts), strict=True))
     order = np.lexsort((-ends_s, starts_s))
     starts_s, values, ends_s = starts_s[order], values[order], ends_s[order]
     soonest_later_end_s = np.append(np.minimum.accumulate(ends_s[::-1])[::-1][1:], np.inf)

@@ -73,7 +73,7 @@ class WallClock:
         candidates_s = np.array([*self.passes(wall_s), *(time_s + 1 for time_s in self.passes(wall_s - 1))])
         first, second = candidates_s[:2]
         candidates_s[1] = np.maximum(first, second)  # the second pass of a skipped time lies before the change
-        candidates_s[3] = np.maximum(*candidates_s[2:])
+        candidates_s[3] = candidates_s[2:].max(axis=0)
         return np.where(candidates_s > after_s, candidates_s, np.inf).min(axis=0)
 
     def _look_up_steady_offset_s(self, day: int) -> float:

@@ -80,7 +80,8 @@ class _Judge:
             started_at_zero = kwh[0] == 0 and len(kwh) > 2 and steps.max() > 1000
             self._ceiling_kw = self._silence_ceiling_kw = 0.0 if started_at_zero else _LONE_STEP_KW
         else:
-            sustained = np.minimum(np.minimum(rates[:-2], rates[1:-1]), rates[2:]).max(initial=0) * (not source.net)
+            of_two = np.minimum(rates[:-1], rates[1:])
+            sustained = np.minimum(of_two[:-1], of_two[1:]).max(initial=0) * (not source.net)
             self._ceiling_kw = max(
                 _TIMES_MEDIAN_RATE * lower_median(moving), _TIMES_SUSTAINED_RATE * sustained, _ALWAYS_BELIEVED_KW
             )

@@ -35,7 +35,7 @@ def blind_hours(store: Store, meter: StoredMeter, site_time: SiteTime) -> str | 
     source = readings.read_sources(store, meter.key)[max(tally.eras_s)].source
     longest_silence_s = max((silence.end_s - silence.start_s for silence in tally.silences), default=0)
     state = "only ever estimated" if is_estimated else "never known"
-    return f"{_in_words(blind)} {state}. {_remedy(source, longest_silence_s, is_estimated)}"
+    return f"{_in_words(blind)} {state}. {_remedy(source, longest_silence_s, bool(is_estimated))}"
 
 
 def _in_words(blind: Mask) -> str:

@@ -70,8 +70,8 @@ def hours_of(spans: Spans, site_time: SiteTime, known: Hours = NO_HOURS) -> Hour
     durations_s = np.where(timed.kwh != 0, timed.end_s - timed.start_s, np.nan)
     per_hour = 4 if (durations_s <= 1.05 * 2 * QUARTER_S).any() else 1
     edges_s = site_time.start_s(first) + HOUR_S / per_hour * np.arange(per_hour * (last + 1 - first) + 1)
-    parts, covered_s = (totals.reshape(-1, per_hour) for totals in energy_between(timed, edges_s))
-    kwh, covered_s = parts @ np.ones(per_hour), covered_s @ np.ones(per_hour)  # `sum` is slow along so short an axis
+    parts, parts_s = (totals.reshape(-1, per_hour) for totals in energy_between(timed, edges_s))
+    kwh, covered_s = parts @ np.ones(per_hour), parts_s @ np.ones(per_hour)  # `sum` is slow along so short an axis
     is_known = covered_s >= HOUR_S - _TOLERANCE_S
     hours = Hours(first, np.where(is_known, kwh, np.nan).astype(np.float32))
 
@@ -115,7 +115,7 @@ def energy_between(spans: Spans, edges_s: Doubles) -> tuple[Doubles, Doubles]:
             kwh, covered_s = (np.bincount(bins, amounts, len(edges_s) - 1) for amounts in (spans.kwh, durations_s))
             return np.asarray(kwh, float), np.asarray(covered_s, float)
     span = np.maximum(np.searchsorted(spans.start_s, edges_s, side="right") - 1, 0)
-    share = np.minimum(np.maximum((edges_s - spans.start_s[span]) / durations_s[span], 0), 1)
+    share = ((edges_s - spans.start_s[span]) / durations_s[span]).clip(0, 1)
     moves_on = span[1:] > span[:-1]
 
     def totals(amounts: Doubles) -> Doubles:

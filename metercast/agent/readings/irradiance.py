@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from metercast.agent.readings.spans import larger_neighbour
 from metercast.forecasters.series.arrays import Doubles
 from metercast.forecasters.series.site_time import HOUR_S, SiteTime
 
@@ -18,9 +19,9 @@ def means_of_steps(times_s: Doubles, w_m2: Doubles, site_time: SiteTime, *, stam
     """By hour, from values that are each the mean of the step that their stamp starts, or ends. The times rise."""
     gaps_s = np.diff(times_s)
     # A missing row is a hole, and not a longer step.
-    usual_s = np.maximum(np.append(0, gaps_s[:-1]), np.append(gaps_s[1:], 0))
-    steps_s = np.minimum(gaps_s, np.where(usual_s > 0, usual_s, gaps_s))
-    steps_s = np.where(steps_s <= _LONGEST_STEP_S, steps_s, HOUR_S) if len(gaps_s) else np.array([HOUR_S])
+    beside_s = larger_neighbour(gaps_s)
+    steps_s = np.minimum(gaps_s, np.where(beside_s > 0, beside_s, gaps_s))
+    steps_s = np.where(steps_s <= _LONGEST_STEP_S, steps_s, HOUR_S) if len(gaps_s) else np.array([HOUR_S], float)
     if stamps_end:
         return _hourly(times_s - np.append(steps_s[0], steps_s)[: len(times_s)], times_s, w_m2, site_time)
     return _hourly(times_s, times_s + np.append(steps_s, steps_s[-1])[: len(times_s)], w_m2, site_time)

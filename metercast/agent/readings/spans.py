@@ -30,9 +30,15 @@ NO_SPANS = Spans(np.empty(0), np.empty(0), np.empty(0))
 def joined_spans(parts: list[Spans]) -> Spans:
     if len(parts) == 1:
         return parts[0]
-    start_s, end_s, kwh = (np.concatenate([part[field] for part in parts]) for field in range(3))
+    start_s, end_s, kwh = map(np.concatenate, zip(*(part[:3] for part in parts), strict=True))
     spans = Spans(start_s, end_s, kwh, np.concatenate([part.untimed_mask for part in parts]))
     return spans.where(np.argsort(start_s, kind="stable"))
+
+
+def larger_neighbour(values: Doubles) -> Doubles:
+    """Beyond each end there is a zero."""
+    before, after = np.append(0, values[:-1]), np.append(values[1:], 0)
+    return np.maximum(before, after)
 
 
 def lower_median(values: Doubles) -> float:

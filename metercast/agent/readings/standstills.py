@@ -8,7 +8,7 @@ whole wait. Such a span is untimed. The moves around it tell which it was. `benc
 import numpy as np
 
 from metercast.agent.config.source import Source
-from metercast.agent.readings.spans import Spans, joined_spans
+from metercast.agent.readings.spans import Spans, joined_spans, larger_neighbour
 from metercast.forecasters.series.arrays import Doubles, Ints, Mask
 from metercast.forecasters.series.site_time import DAY_S, HOUR_S, SiteTime
 
@@ -71,7 +71,7 @@ def with_freezes_joined(spans: Spans, steps: Doubles, site_time: SiteTime) -> Sp
         return spans
     since = np.append(0, moves[:-1] + 1)
     waits_s, sizes = spans.end_s[moves] - spans.start_s[since], np.abs(steps[moves])
-    stands_out = sizes > 1.9 * np.maximum(np.append(0, sizes[:-1]), np.append(sizes[1:], 0))
+    stands_out = sizes > 1.9 * larger_neighbour(sizes)
     is_rise = np.isfinite(spans.kwh[moves]) | (steps[moves] > 0)
     suspects = np.flatnonzero((moves > since) & (waits_s >= _SHORTEST_FREEZE_S) & stands_out & is_rise)
     if not len(suspects):

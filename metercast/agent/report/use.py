@@ -88,7 +88,7 @@ class UseJudge:
         self._day_of_column = np.maximum.accumulate(self._history.wall_hour) // DAY
         self._numbers = self._days.today + np.arange(-DRAWN_DAYS, 0)
         self._midnights = self._day_of_column.searchsorted(self._days.today + np.arange(-DRAWN_DAYS, 1))
-        self._judged = slice(self._midnights[-JUDGED_DAYS - 1], self._midnights[-1])  # columns
+        self._judged = slice(int(self._midnights[-JUDGED_DAYS - 1]), int(self._midnights[-1]))  # columns
 
         is_bad = np.zeros(record.kwh.shape, bool)
         for row, quality in enumerate(qualities):

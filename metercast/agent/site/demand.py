@@ -98,9 +98,8 @@ class SiteDemand:
         has_parts = np.logical_or.reduceat(counts, self._starts)
         is_live = np.logical_or.reduceat((now_s - known_until_s < _FRESH_S)[self._places], self._starts)
         of_parts = np.column_stack([so_far_kwh, progress.slots_kw[:, -1], heading_kw, forecast_kw, ended_kw])
-        sums = np.add.reduceat(
-            np.where(counts[:, None], self._signs[:, None] * of_parts[self._places], 0), self._starts
-        )
+        signed = self._signs[:, None] * of_parts[self._places]
+        sums = np.add.reduceat(np.where(counts[:, None], signed, 0), self._starts)
         sums[~has_parts] = np.nan
 
         headings, terms = [], {}

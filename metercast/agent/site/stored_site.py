@@ -104,7 +104,7 @@ class StoredSite:
         starts[np.array([meter in unread for meter in ids], bool)] = first_hour
         weeks_back = (origin + WEEK - 1 - starts) // WEEK
         for weeks in np.unique(weeks_back):  # meters that go about as far back are read together
-            starts[weeks_back == weeks] = max(starts[weeks_back == weeks].min(), first_hour)
+            starts[weeks_back == weeks] = max(int(starts[weeks_back == weeks].min()), first_hour)
         starts = window.with_excluded_parts(starts)[: len(measured)]
         keys = np.array([meter.key for meter in measured], np.int64)
         for start in np.unique(starts[starts < origin]).tolist():

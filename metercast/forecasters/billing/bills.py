@@ -54,8 +54,8 @@ def bill(
     estimated = np.zeros_like(unknown) if estimated is None else estimated & ~unknown
     if peak_kw is None:
         peak_kw = demand_peaks(tariff, time, period.start, np.where(estimated, np.nan, kwh), steps_an_hour).kw
-    filled = kwh if fill_kwh is None else np.where(unknown, fill_kwh, kwh)
-    filled = fill_gaps(filled, (WEEK * steps_an_hour, DAY * steps_an_hour, 1)).astype(float)
+    given = kwh if fill_kwh is None else np.where(unknown, fill_kwh, kwh)
+    filled = fill_gaps(given, (WEEK * steps_an_hour, DAY * steps_an_hour, 1)).astype(float)
     used, exported = np.maximum(filled, 0), np.maximum(-filled, 0).sum(axis=1)
     costs = tariff.step_costs(time, period.start, used, steps_an_hour)
 

@@ -85,7 +85,7 @@ class Window:
         if not (sums := self.site_meters.sums):
             return starts
         parts = np.concatenate([derived.parts for derived in sums])
-        first = max(min(starts[parts].min(), *(starts[derived.row] for derived in sums)), oldest)
+        first = max(int(min(starts[parts].min(), *(starts[derived.row] for derived in sums))), oldest)
         excluded = np.intersect1d(parts, self.site_meters.rows_excluded(first, self.origin))
         starts[excluded] = np.minimum(starts[excluded], first)
         return starts
@@ -95,7 +95,8 @@ class Window:
         if kwh.size:
             known = np.isfinite(kwh)
             last = start + kwh.shape[1] - 1 - known[:, ::-1].argmax(axis=1)
-            self.last_known[rows] = np.where(known.any(axis=1), last, np.minimum(self.last_known[rows], start - 1))
+            earlier = self.last_known[rows].clip(max=start - 1)
+            self.last_known[rows] = np.where(known.any(axis=1), last, earlier)
             self._put(rows, start, kwh, estimated)
 
     def estimate(self, row: int, start: int, kwh: Floats) -> None:
@@ -138,7 +139,7 @@ class Window:
             place = rows, slice(first - oldest, stop - oldest)
             self.latest_kwh[place] = kwh[:, first - start :]
             self.latest_estimated[place] = estimated if isinstance(estimated, bool) else estimated[:, first - start :]
-        self._revised_from[rows] = np.minimum(self._revised_from[rows], start)
+        self._revised_from[rows] = self._revised_from[rows].clip(max=start)
 
     def _outdated_from(self, derived: Sum) -> int:
         start = int(self._revised_from[derived.parts].min(initial=self._revised_from[derived.row]))

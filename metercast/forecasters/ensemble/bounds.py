@@ -19,7 +19,9 @@ def lowest_plausible_kwh(history: History, rows: Ints, origin: int) -> Floats:
     if len(exports := np.flatnonzero(np.fmin.reduce(kwh, axis=1) < 0)):
         lows = np.fmin.reduce(kwh[exports].reshape(len(exports), -1, DAY), axis=2)
         latest = lows[np.arange(len(lows)), -1 - np.isfinite(lows)[:, ::-1].argmax(axis=1)]
-        lowest[exports] = _TIMES_LOWEST * np.fmin(np.fmin(np.sort(lows)[:, 1], latest), 0)
+        second_lowest = np.sort(lows)[:, 1]
+        believed = np.fmin(second_lowest, latest)
+        lowest[exports] = _TIMES_LOWEST * np.fmin(believed, 0)
     # With nothing known of those days, nothing says that it doesn't export.
     return np.where(np.isnan(kwh).all(axis=1), -np.inf, lowest).astype(np.float32)
 

@@ -26,7 +26,8 @@ class Calibration:
     def learn(self, rows: Ints, leads: Ints, published: Floats, actual: Floats) -> None:
         """Hours count by their interval's width, so that a boiler's idle summer doesn't narrow its winter."""
         bands, starts, counts = np.unique(self._bands[leads], return_index=True, return_counts=True)
-        learnt, width = np.ix_(rows, bands), np.fmax(np.abs(published[..., [P10, P90]] - published[..., [MEDIAN]]), 0)
+        offsets = published[..., [P10, P90]] - published[..., [MEDIAN]]
+        learnt, width = np.ix_(rows, bands), np.fmax(np.abs(offsets), 0)
         usual, mean = self._usual_width[learnt], np.add.reduceat(width, starts, axis=1) / counts[:, None]
         self._usual_width[learnt] = usual = np.where(usual > 0, usual + 0.1 * self._rates[bands] * (mean - usual), mean)
         weight = np.minimum(width / (usual.repeat(counts, 1) + 1e-20), _HEAVIEST_HOUR) * np.isfinite(actual)[..., None]

@@ -146,10 +146,12 @@ def _likeness_of_load(past_kwh: Floats, coming_kwh: Floats, places: Ints) -> Flo
     """[rows, hours, days]: near 1 where that past hour was as high as the coming one, and rose or fell as fast."""
     kwh = np.hstack([past_kwh, coming_kwh])
     deviation = np.sqrt(known_mean((past_kwh - known_mean(past_kwh)[:, None]) ** 2))[:, None, None] + 1e-20
-    apart = sum(
-        weight * np.nan_to_num(np.abs(values[:, PAST_HOURS:, None] - values[:, places]))
-        for weight, values in ((_LEVEL_APART, kwh), (_SLOPE_APART, np.gradient(kwh, axis=1)))
-    )
+
+    def distance(values: Floats) -> Floats:
+        difference = values[:, PAST_HOURS:, None] - values[:, places]
+        return np.nan_to_num(np.abs(difference))
+
+    apart = _LEVEL_APART * distance(kwh) + _SLOPE_APART * distance(np.gradient(kwh, axis=1))
     return np.asarray(_UNLIKE_LOAD + np.exp(-apart / np.nan_to_num(deviation, nan=np.inf)), np.float32)
 
 

@@ -77,10 +77,11 @@ def _temperatures(history: History, edges: Ints) -> Doubles:
     degrees = np.append(known, np.full(_DAYS - _FORECAST_DAYS, np.nan))
     if not len(days_known := np.flatnonzero(np.isfinite(degrees))):
         return np.full(len(degrees), _HEATS_BELOW_C, float)
-    for day in range(max(days_known[-1] + 1, _PAST_DAYS), len(degrees)):
+    latest = known[days_known[-_NORMAL_WITHIN_DAYS:]]
+    for day in range(max(int(days_known[-1]) + 1, _PAST_DAYS), len(degrees)):
         year_ago = known[max(day - _YEAR_DAYS - _NORMAL_WITHIN_DAYS, 0) : day - _YEAR_DAYS + _NORMAL_WITHIN_DAYS + 1]
         has_normal = np.isfinite(year_ago).sum() >= _NORMAL_WITHIN_DAYS
-        degrees[day] = np.nanmean(year_ago if has_normal else known[days_known[-_NORMAL_WITHIN_DAYS:]])
+        degrees[day] = np.nanmean(year_ago if has_normal else latest)
     days_known = np.flatnonzero(np.isfinite(degrees))
     return np.interp(np.arange(len(degrees)), days_known, degrees[days_known])
 

@@ -68,4 +68,5 @@ class RiverCorrection:
 
 def _spread_kwh(forecast: Floats) -> Floats:
     """From the median to the nearer end of the interval."""
-    return np.minimum(forecast[..., MEDIAN] - forecast[..., P10], forecast[..., P90] - forecast[..., MEDIAN])
+    low, median, high = forecast[..., P10], forecast[..., MEDIAN], forecast[..., P90]
+    return np.minimum(median - low, high - median)

@@ -36,7 +36,8 @@ def usual_kwh(history: History, rows: Ints, columns: Ints) -> Floats:
     earlier = history.columns_at(history.wall_hour[columns] - WEEK * np.arange(1, 4)[:, None])
     earlier[earlier >= columns[0]] = -1  # as for the end of a week that loses an hour
     one, two, three = (history.load_in(rows, week) for week in earlier)
-    median = np.maximum(np.minimum(one, two), np.minimum(np.maximum(one, two), three))
+    lower, higher = np.minimum(one, two), np.maximum(one, two)
+    median = np.maximum(lower, np.minimum(higher, three))
     return np.where(np.isnan(median), np.where(np.isnan(one), np.where(np.isnan(two), three, two), one), median)
 
 
@@ -48,5 +49,6 @@ def best_guess_kwh(history: History, rows: Ints, columns: Ints, origin: int) -> 
             earlier = history.columns_at(history.wall_hour[columns, None] - np.arange(period, longest_hours, period))
             past = history.load_at(rows[some, None, None], np.where(earlier < origin, earlier, -1))
             latest = np.take_along_axis(past, np.isfinite(past).argmax(axis=2)[..., None], axis=2)[..., 0]
-            kwh[some] = np.where(np.isnan(kwh[some]), latest, kwh[some])
+            so_far = kwh[some]
+            kwh[some] = np.where(np.isnan(so_far), latest, so_far)
     return np.where(np.isnan(kwh), known_mean(kwh)[:, None], kwh)

@@ -85,6 +85,6 @@ def _fill(kwh: Floats, steps: range, life: Hours, latest: int, steps_a_day: int)
 
 def add_up_table(signs: Floats, kwh: Floats, estimated: Mask | bool = False, steps_a_day: int = DAY) -> Total:
     """For parts whose whole past is in [parts, steps]."""
-    latest = np.flatnonzero(np.isfinite(kwh).any(axis=0)).max(initial=0)
+    latest = int(np.flatnonzero(np.isfinite(kwh).any(axis=0)).max(initial=0))
     steps, flags = range(kwh.shape[1]), np.broadcast_to(estimated, kwh.shape)
     return add_up(signs, steps, lambda some: (kwh[some], flags[some]), lambda n: Hours(0, kwh[n]), latest, steps_a_day)

@@ -45,9 +45,11 @@ class Moves(NamedTuple):
         if room is None or len(room) < meters:
             room = with_room(meters, table.shape[1:], table.dtype)
         else:  # in this order no row is overwritten before it has moved
-            pairs = np.vstack([pairs[self.new < self.old], pairs[self.new > self.old][::-1]])
+            upwards, downwards = pairs[self.new < self.old], pairs[self.new > self.old]
+            pairs = np.vstack([upwards, downwards[::-1]])
         for some in in_groups(pairs, _ROWS_AT_A_TIME):
-            room[some[:, 1]] = table[some[:, 0]]
+            old, new = some.T
+            room[new] = table[old]
         room[np.setdiff1d(np.arange(meters), self.new)] = blank
         return room[:meters]
 

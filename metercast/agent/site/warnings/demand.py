@@ -42,9 +42,9 @@ class DemandWarnings:
     def _follow(self, event: Event, heading: Heading, time: SiteTime, now_s: float) -> list[Event]:
         interval_s, details = heading.end_s - heading.start_s, event.details
         ended = max((heading.start_s - details["_start_s"]) // interval_s, 0)
-        highest_kw = np.fmax.reduce(heading.ended_kw[::-1][:ended], initial=details.get("highest_kw", np.nan))
+        highest_kw = float(np.fmax.reduce(heading.ended_kw[::-1][:ended], initial=details.get("highest_kw", np.nan)))
         if np.isfinite(highest_kw):
-            details["highest_kw"] = round(float(highest_kw), 3)
+            details["highest_kw"] = round(highest_kw, 3)
         # A new peak raises the level, so the outcome is judged against the level as it was first.
         level_kw = details["_level_kw"] if heading.level_kw != heading.limit_kw else heading.limit_kw
         level = power_in_words(level_kw, heading.unit)

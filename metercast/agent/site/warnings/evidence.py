@@ -55,7 +55,8 @@ class Evidence:
         for rows, start, stop in self.window.site_meters.exclusions:
             if stop > self.forecasts.origin - 2 * RECENT_HOURS:
                 hours = self.recent_hours(rows)
-                kwh[rows] = np.where((start <= hours) & (hours < stop), np.nan, kwh[rows])
+                excluded = (start <= hours) & (hours < stop)
+                kwh[rows] = np.where(excluded, np.nan, kwh[rows])
         return kwh
 
     @cached_property

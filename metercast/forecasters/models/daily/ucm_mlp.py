@@ -164,7 +164,7 @@ def _fit_outputs(features: Tensor, load: Floats, weight: Floats, calendar: Ints)
         products = (x[:, :, None] * x[:, None]).flatten(1)
         for rows in np.array_split(among, -(-len(among) // _METERS_AT_A_TIME)):
             y, w = torch.as_tensor(np.nan_to_num(load[rows]).clip(-8, 8)), torch.as_tensor(weight[rows])
-            found[rows] = torch.linalg.solve((w @ products).view(-1, *penalty.shape) + penalty, (w * y) @ x)
+            found[rows.tolist()] = torch.linalg.solve((w @ products).view(-1, *penalty.shape) + penalty, (w * y) @ x)
     return found
 
 
@@ -172,5 +172,6 @@ def _weigh(features: Tensor, weights: Tensor, calendar: Ints) -> Tensor:
     """[meters, days] from [calendars, days, features] and [meters, features]."""
     result = features.new_empty(len(weights), features.shape[1])
     for number in np.unique(calendar):
-        result[calendar == number] = weights[calendar == number] @ features[number].T
+        rows = torch.as_tensor(calendar == number)
+        result[rows] = weights[rows] @ features[number].T
     return result

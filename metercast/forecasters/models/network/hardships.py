@@ -33,7 +33,7 @@ def _spoil_load(windows: Windows, random: np.random.Generator) -> None:
         if late_hours and random.random() < 0.6:
             windows.site_anomaly[window, -late_hours:] = np.nan
     for window in _some(count, 0.04, random):
-        hours[window, np.flatnonzero(random.random(hours.shape[1]) < random.uniform(0.02, 0.25))] = np.nan
+        hours[window, torch.as_tensor(random.random(hours.shape[1]) < random.uniform(0.02, 0.25))] = np.nan
     for window in _some(count, 0.05, random):
         days = int(np.exp(random.uniform(0, np.log(45))))
         windows.kwh[window, : np.count_nonzero(days < DAYS_AGO)] = np.nan

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metercast.forecasters.models.network.simulated_sky import Series, smooth, solar_array, sun_of, wander, without_gaps
-from metercast.forecasters.series.arrays import Flags, Ints
+from metercast.forecasters.series.arrays import Flags, Ints, Mask
 from metercast.forecasters.series.history import DayFlag, History
 from metercast.forecasters.series.kinds import KINDS
 from metercast.forecasters.series.site_time import DAY
@@ -43,13 +43,13 @@ class Simulator:
     def school(self) -> Series:
         """A measured meter that is quieter in the vacations."""
         kwh, uniform = self._measured(), self.random.uniform
-        in_vacation = self.history.day_flags[self.history.calendar[self.rows[0]]] & DayFlag.VACATION > 0
+        in_vacation = self._days_that_are(DayFlag.VACATION)
         emptier = uniform(0, 0.9) * self._setting(0.7, 1.1, 30) * in_vacation
         return kwh - emptier * (kwh - uniform(0.8, 1) * np.nanquantile(kwh, 0.1))
 
     def closing(self) -> Series:
         """A measured meter whose every holiday and closure is like the Sunday before."""
-        kwh, closed = self._measured(), self.history.day_flags[self.history.calendar[self.rows[0]]] & DayFlag.HOLIDAY
+        kwh, closed = self._measured(), self._days_that_are(DayFlag.HOLIDAY)
         sunday = kwh.take(np.arange(len(kwh)) - DAY * (self.weekday + 1), mode="clip")
         return np.where(closed, sunday * np.exp(0.02 * self.wander(3)), kwh)
 
@@ -116,6 +116,10 @@ class Simulator:
     def _measured(self) -> Series:
         kwh = self.history.kwh[self.random.choice(self.rows)]
         return kwh / np.float32(np.nanmean(np.abs(kwh)) + 1e-9)
+
+    def _days_that_are(self, flag: DayFlag) -> Mask:
+        calendar = self.history.calendar.item(self.rows[0])
+        return self.history.day_flags[calendar] & flag > 0
 
     def _setting(self, low: float, high: float, lasts_days: float) -> Series:
         """A value that someone changes now and then."""

@@ -73,7 +73,8 @@ def solar_array(history: History, random: np.random.Generator) -> Series:
     measured = without_gaps(history.weather[IRRADIANCE]) * (clear_sky > 0)
     broken_cloud = np.sin(np.pi * np.clip(measured / (clear_sky + 10), 0, 0.95))
     own_clouds = uniform(0.04, 0.3) * (wander(hours, 0.7, random) + 0.5 * wander(hours, 8, random))
-    light = np.minimum(measured * np.exp(broken_cloud * own_clouds), np.maximum(measured, 1.05 * clear_sky))
+    brightest = np.maximum(measured, 1.05 * clear_sky)
+    light = (measured * np.exp(broken_cloud * own_clouds)).clip(max=brightest)
     beam = light * np.clip((light / (clear_sky + 10) - uniform(0.25, 0.45)) / 0.55, 0, 1) ** uniform(1, 1.6) * 0.85
 
     tilt, bearing = np.radians([uniform(0, 40), random.normal(180, 40)])

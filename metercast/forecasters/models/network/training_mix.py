@@ -35,10 +35,14 @@ class Meters(NamedTuple):
         return ExampleSource(self.history, self.rows, 0, len(self.history.wall_hour))
 
     @property
+    def kind(self) -> str:
+        return KINDS[self.history.kind.item(self.rows[0])]
+
+    @property
     def weight(self) -> float:
         """Many meters count for more than long histories."""
         meter_days = np.isfinite(self.history.kwh[self.rows, ::DAY]).sum()
-        return float((len(self.rows) * meter_days) ** 0.4 * _EMPHASIS.get(KINDS[self.history.kind[self.rows[0]]], 1))
+        return float((len(self.rows) * meter_days) ** 0.4 * _EMPHASIS.get(self.kind, 1))
 
 
 def by_kind(site: str, history: History, chosen: Mask) -> Iterator[Meters]:
@@ -70,7 +74,7 @@ def simulate(measured: list[Meters], name: str, random: np.random.Generator) -> 
         wall_hour=history.wall_hour[span],
         weather=history.weather[:, span].copy(),
         day_flags=history.day_flags[:, span],
-        first_hour=history.first_hour + start,
+        first_hour=history.first_hour + int(start),
     )
     known = np.isfinite(part.kwh[rows]).sum(axis=1)
     fullest = rows[known >= 0.7 * known.max()]
@@ -82,7 +86,7 @@ def simulate(measured: list[Meters], name: str, random: np.random.Generator) -> 
 
 def _suits(meters: Meters, family: Family) -> float:
     """Unsuitable meters keep a small chance, for data sets that have no others."""
-    kind, has_weather = KINDS[meters.history.kind[meters.rows[0]]], np.isfinite(meters.history.weather[0]).any()
+    kind, has_weather = meters.kind, np.isfinite(meters.history.weather[0]).any()
     copies_well = kind == "electricity" or (family.kind is None and kind != "solar")
     return 1.0 if copies_well and (has_weather or not family.needs_weather) else 1e-9
 
