@@ -96,13 +96,6 @@ def pretrain(
     ] = None,
     learning_rate: Annotated[float, typer.Option(min=0, help="At its height. It then falls to zero.")] = 3e-3,
     batch: Annotated[int, typer.Option(min=64, help="The windows in each step.")] = 192,
-    widening: Annotated[
-        int, typer.Option(min=1, max=8, help="Make a new tcn-bigru-attention so many times as wide, as a teacher.")
-    ] = 1,
-    teacher: Annotated[
-        list[Path] | None,
-        typer.Option(metavar="FILE", exists=True, dir_okay=False, help="Learn the mean forecast of these weights."),
-    ] = None,
     hold_out_site: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Validate on this whole site too.")
     ] = None,
@@ -122,19 +115,16 @@ def pretrain(
     from metercast.agent.files.datasets import read_dataset
     from metercast.agent.training.serving_networks import use_threads
     from metercast.forecasters.models.network import pretraining
-    from metercast.forecasters.models.network.base import Network, choose_device
+    from metercast.forecasters.models.network.base import choose_device
     from metercast.forecasters.models.network.batches import Batching
     from metercast.forecasters.models.network.simulated_sky import city_of
     from metercast.forecasters.models.network.weights import BadWeights
 
-    def network_in(file: Path | None) -> Network:
-        try:
-            return pretraining.starting_network(model, file, seed, widening)
-        except BadWeights as error:
-            raise UserError(f"{file} doesn't hold weights of {model}: {error}. Check --model.") from None
-
     use_threads(threads)
-    network, teachers = network_in(start_from).to(choose_device(device)), [network_in(file) for file in teacher or []]
+    try:
+        network = pretraining.starting_network(model, start_from, seed).to(choose_device(device))
+    except BadWeights as error:
+        raise UserError(f"{start_from} doesn't hold weights of {model}: {error}. Check --model.") from None
     sites = []
     for record in (record for folder in datasets for record in read_dataset(folder)):
         site_meters = record.site_meters
@@ -146,7 +136,7 @@ def pretrain(
             )
         )
     recipe = pretraining.recipe(steps, learning_rate, bfloat16=bfloat16, seed=seed)
-    for step, loss, errors in pretraining.pretrain(network, sites, recipe, out, Batching(batch, workers), teachers):
+    for step, loss, errors in pretraining.pretrain(network, sites, recipe, out, Batching(batch, workers)):
         print(
             f"step {step}  loss {loss:.4f}",
             *(f"{name} {'/'.join(f'{ratio:.4f}' for ratio in ratios)}" for name, ratios in errors.items()),

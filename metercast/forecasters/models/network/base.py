@@ -34,14 +34,11 @@ class Network(nn.Module):
 
     @torch.inference_mode()
     def quantiles_kwh(self, windows: Windows) -> Floats:
-        return self.bounded(windows).cpu().numpy()
-
-    def bounded(self, windows: Windows) -> Tensor:
         """A meter that was never below zero in its window is not forecast to be."""
         with torch.autocast(self.device.type, torch.bfloat16, enabled=has_fast_bfloat16(self.device)):
             forecast = self(windows)
         exports = windows.kwh.nan_to_num(0.0).amin((1, 2), keepdim=True) < 0
-        return forecast.clamp(min=torch.where(exports, -torch.inf, 0.0))
+        return forecast.clamp(min=torch.where(exports, -torch.inf, 0.0)).cpu().numpy()
 
     def copy_to(self, device: str) -> Self:
         return copy.deepcopy(self).to(device)

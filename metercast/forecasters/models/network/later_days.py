@@ -47,7 +47,7 @@ class LaterAnalogues(nn.Module):
 class LaterDays(nn.Module):
     """Each day is forecast by itself, from its own guesses and from what the network made of the first day."""
 
-    def __init__(self, summary_width: int, key_width: int, first_width: int, width: int) -> None:
+    def __init__(self, summary_width: int, key_width: int, first_width: int, width: int = 64) -> None:
         super().__init__()
         self.analogues = LaterAnalogues(summary_width, key_width)
         self.own_input = nn.Linear(LATER_FEATURES + 3 * _ANALOGUES, width)

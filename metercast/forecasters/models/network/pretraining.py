@@ -11,7 +11,6 @@ import torch
 
 from metercast.forecasters.models.network.base import Network
 from metercast.forecasters.models.network.batches import Batching, draw_batches
-from metercast.forecasters.models.network.distillation import imitation_loss, lessons
 from metercast.forecasters.models.network.loss import forecast_loss
 from metercast.forecasters.models.network.training import Recipe, Trainer
 from metercast.forecasters.models.network.training_mix import Meters, TrainingMix, by_kind
@@ -43,22 +42,17 @@ def recipe(steps: int, learning_rate: float, *, bfloat16: bool, seed: int) -> Re
     )
 
 
-def starting_network(model: str, weights: Path | None, seed: int, widening: int = 1) -> Network:
+def starting_network(model: str, weights: Path | None, seed: int) -> Network:
     torch.manual_seed(seed)
-    return load_network(weights.read_bytes(), model) if weights else untrained_network(model, widening=widening)
+    return load_network(weights.read_bytes(), model) if weights else untrained_network(model)
 
 
 def pretrain(
-    network: Network,
-    sites: list[PretrainingSite],
-    recipe: Recipe,
-    out: Path,
-    batching: Batching,
-    teachers: list[Network],
+    network: Network, sites: list[PretrainingSite], recipe: Recipe, out: Path, batching: Batching
 ) -> Iterator[tuple[int, float, dict[str, list[float]]]]:
     """At each checkpoint, writes the weights and yields the step, the mean loss and the validation errors.
 
-    It runs on the network's device. With teachers, it learns their forecasts in place of the load that followed.
+    It runs on the network's device.
     """
     trainer, checkpoint = Trainer(network, recipe), out.with_suffix(".checkpoint")
     if checkpoint.exists():
@@ -68,12 +62,7 @@ def pretrain(
     validate, losses = Validation(held_out, network.spec.horizon_hours), []
     mix = TrainingMix(trained, recipe.seed)
     batches = draw_batches(mix, network.spec.horizon_hours, batching, recipe.seed, range(trainer.step, recipe.steps))
-    taught = lessons([teacher.to(network.device) for teacher in teachers], batches)
-
-    def loss_of_a_batch(_: np.random.Generator) -> torch.Tensor:
-        return imitation_loss(network, next(taught)) if teachers else forecast_loss(network, next(batches))
-
-    for loss in trainer.run(loss_of_a_batch):
+    for loss in trainer.run(lambda _: forecast_loss(network, next(batches))):
         losses.append(loss)
         if trainer.step % _CHECKPOINT_STEPS == 0 or trainer.step == recipe.steps:
             safetensors.torch.save_file(trainer.checkpoint(), out.with_suffix(".partial"))

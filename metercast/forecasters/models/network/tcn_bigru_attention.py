@@ -22,7 +22,6 @@ from metercast.forecasters.models.network.windows import FIRST, FIRST_DAY, Windo
 from metercast.forecasters.series.site_time import DAY
 from metercast.forecasters.series.spec import MEDIAN, ForecastSpec
 
-CORE_WIDTH = 48
 PATCH_HOURS = 6
 _PATCHES_A_DAY = DAY // PATCH_HOURS
 
@@ -55,10 +54,8 @@ class AdditiveAttention(nn.Module):
 class TcnBigruAttention(Network):
     """The last 168 hours, their lags and the first day's weather go through the core. Two heads then forecast."""
 
-    def __init__(self, spec: ForecastSpec, widening: int = 1) -> None:
-        """The shipped network has a `widening` of 1. Wider ones serve as its teachers."""
+    def __init__(self, spec: ForecastSpec, width: int = 48, summary_width: int = 192, lead_width: int = 128) -> None:
         super().__init__(spec)
-        width, summary_width, lead_width, later_width = (widening * size for size in (CORE_WIDTH, 192, 128, 64))
         self.embed = nn.Linear(PATCH_HOURS * STEP_FEATURES, width)
         self.tcn = nn.Sequential(*(CausalBlock(width, dilation) for dilation in (1, 2, 4)), nn.LayerNorm(width))
         self.bigru = nn.GRU(width, width // 2, batch_first=True, bidirectional=True)
@@ -74,7 +71,7 @@ class TcnBigruAttention(Network):
         self.lead_context = nn.Linear(summary_width + 2 * width, lead_width)
         self.lead_gate = nn.Linear(summary_width, lead_width)
         self.head = Head(lead_width, GUESSES + ANALOGUES)
-        self.later_days = LaterDays(summary_width, KEY_WIDTH, lead_width, later_width)
+        self.later_days = LaterDays(summary_width, KEY_WIDTH, lead_width)
 
     def predict(self, windows: Windows) -> Tensor:
         with torch.autocast(self.device.type, enabled=False):

@@ -11,7 +11,7 @@ import torch
 from metercast.forecasters.models.base import ILSTM, NETWORK
 from metercast.forecasters.models.network.base import Network
 from metercast.forecasters.models.network.ilstm import Ilstm
-from metercast.forecasters.models.network.tcn_bigru_attention import CORE_WIDTH, TcnBigruAttention
+from metercast.forecasters.models.network.tcn_bigru_attention import TcnBigruAttention
 from metercast.forecasters.series.spec import ForecastSpec
 
 DAY_AHEAD = ForecastSpec(24, (0.1, 0.5, 0.9), ("temperature", "dew_point", "wind_speed"))  # of weights that name none
@@ -22,8 +22,8 @@ class BadWeights(ValueError):
     """Bytes that are not a whole, finite set of weights."""
 
 
-def untrained_network(model: str, spec: ForecastSpec | None = None, widening: int = 1) -> Network:
-    return Ilstm(spec or DAY_AHEAD) if model == ILSTM else TcnBigruAttention(spec or WEEK_AHEAD, widening)
+def untrained_network(model: str, spec: ForecastSpec | None = None) -> Network:
+    return Ilstm(spec or DAY_AHEAD) if model == ILSTM else TcnBigruAttention(spec or WEEK_AHEAD)
 
 
 def shipped_network(model: str = NETWORK) -> Network:
@@ -33,8 +33,7 @@ def shipped_network(model: str = NETWORK) -> Network:
 def load_network(weights: bytes, model: str = NETWORK) -> Network:
     try:
         tensors = safetensors.torch.load(weights)
-        spec = _read_spec(tensors.pop("spec")) if "spec" in tensors else DAY_AHEAD
-        network = untrained_network(model, spec, max(len(tensors.get("embed.bias", ())) // CORE_WIDTH, 1))
+        network = untrained_network(model, _read_spec(tensors.pop("spec")) if "spec" in tensors else DAY_AHEAD)
         if tensors.keys() != network.state_dict().keys():
             raise BadWeights("they are for another network, or for an earlier release's")
         network.load_state_dict(tensors)

@@ -52,15 +52,10 @@ def test_fine_tuning_stays_on_cuda(history, caplog):
     assert "CUDA failed" not in caplog.text
 
 
-@pytest.mark.parametrize("taught", [False, True])
-def test_pretraining_learns_on_cuda(history, tmp_path, monkeypatch, taught):
+def test_pretraining_learns_on_cuda(history, tmp_path, monkeypatch):
     monkeypatch.setattr(pretraining, "_CHECKPOINT_STEPS", 20)
-    network, sites = (
-        pretraining.starting_network(NETWORK, None, 0).to("cuda"),
-        [pretraining.PretrainingSite("campus", history, np.arange(24) == 0)],
-    )
-    recipe, teachers = pretraining.recipe(60, 3e-3, bfloat16=True, seed=0), [shipped_network()] * taught
-    losses = [
-        loss for _, loss, _ in pretraining.pretrain(network, sites, recipe, tmp_path / "w", Batching(256, 2), teachers)
-    ]
+    network = pretraining.starting_network(NETWORK, None, 0).to("cuda")
+    sites = [pretraining.PretrainingSite("campus", history, np.arange(24) == 0)]
+    recipe = pretraining.recipe(60, 3e-3, bfloat16=True, seed=0)
+    losses = [loss for _, loss, _ in pretraining.pretrain(network, sites, recipe, tmp_path / "w", Batching(256, 2))]
     assert losses[-1] < 0.95 * losses[0]

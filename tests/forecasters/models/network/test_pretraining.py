@@ -7,8 +7,6 @@ import torch
 from metercast.forecasters.models.base import NETWORK
 from metercast.forecasters.models.network import pretraining, training_mix
 from metercast.forecasters.models.network.batches import Batching
-from metercast.forecasters.models.network.distillation import imitation_loss, lessons
-from metercast.forecasters.models.network.examples import ExampleSource
 from metercast.forecasters.models.network.simulated_meters import FAMILIES
 from metercast.forecasters.models.network.simulated_sky import city_of
 from metercast.forecasters.models.network.training import Recipe, Trainer
@@ -38,7 +36,7 @@ def test_it_resumes_from_its_checkpoint_to_the_same_weights_whoever_draws_the_ba
             pretraining.starting_network(NETWORK, None, 0),
             pretraining.recipe(4, 3e-3, bfloat16=False, seed=0),
         )
-        return pretraining.pretrain(network, sites, recipe, tmp_path / name, Batching(16, workers), [])
+        return pretraining.pretrain(network, sites, recipe, tmp_path / name, Batching(16, workers))
 
     whole = list(run("whole.safetensors"))
     assert len(list(islice(run("resumed.safetensors"), 1))) == 1
@@ -58,29 +56,6 @@ def test_the_command_goes_on_from_given_weights(project, tmp_path):
     project.run(*command, "--learning-rate", "1e-4", "--all-buildings")
     moved = load_network(out.read_bytes()).embed.weight - shipped_network().embed.weight
     assert 0 < moved.abs().max() < 1e-3
-
-
-def test_the_command_trains_a_wide_network_that_can_then_teach(project, tmp_path):
-    write_dataset(tmp_path, simulated_record(HOURS))
-    wide, small = tmp_path / "wide.safetensors", tmp_path / "small.safetensors"
-    command = ("pretrain", str(tmp_path), "--steps", "1", "--batch", "64", "--all-buildings")
-    project.run(*command, "--widening", "2", "--out", str(wide))
-    project.run(*command, "--teacher", str(wide), "--out", str(small))
-    assert [len(load_network(file.read_bytes()).embed.weight) for file in (wide, small)] == [96, 48]
-    assert "load.parquet doesn't hold weights" in project.refused(
-        *command, "--teacher", str(tmp_path / "load.parquet"), "--out", str(small)
-    )
-
-
-def test_a_network_learns_the_mean_of_its_teachers():
-    source = ExampleSource(history_of(simulated_record(HOURS)), np.arange(3), 4 * 168, HOURS)
-    examples, (low, high, pupil) = source.draw(8, np.random.default_rng(0), 48), (shipped_network() for _ in range(3))
-    high.head.output.bias.data[-6] += 2  # the median's correction
-    mean_kwh = (low.quantiles_kwh(examples.windows) + high.quantiles_kwh(examples.windows)) / 2
-    (lesson,) = lessons([low, high], iter([examples]))
-    before = np.abs(pupil.quantiles_kwh(examples.windows) - mean_kwh)[:, :24].mean()
-    list(Trainer(pupil, Recipe(25, 5e-4)).run(lambda _: imitation_loss(pupil, lesson)))
-    assert np.abs(pupil.quantiles_kwh(examples.windows) - mean_kwh)[:, :24].mean() < 0.4 * before
 
 
 @pytest.mark.parametrize("family", FAMILIES)
