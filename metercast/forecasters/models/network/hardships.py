@@ -15,7 +15,8 @@ _TEMPERATURE, _DEW_POINT, _WIND, _IRRADIANCE = (
 
 
 def add_hardships(windows: Windows, random: np.random.Generator) -> None:
-    """Make some windows late, gappy, short or short of weather, in place."""
+    """Make some windows late, gappy, dead for a while, short or short of weather, in place."""
+    _record_outages_as_zero(windows, random)
     _spoil_load(windows, random)
     _spoil_weather(windows, random)
     _install_lately(windows, random)
@@ -23,6 +24,14 @@ def add_hardships(windows: Windows, random: np.random.Generator) -> None:
 
 def _some(count: int, share: float, random: np.random.Generator) -> Ints:
     return np.flatnonzero(random.random(count) < share)
+
+
+def _record_outages_as_zero(windows: Windows, random: np.random.Generator) -> None:
+    """From an hour to five days, and over before the origin. The judge of bad data never hides zeros."""
+    hours = windows.kwh.flatten(1)
+    for window in _some(len(hours), 0.06, random):
+        length, ago = np.exp(random.uniform(0, np.log([5 * DAY, 4 * WEEK]))).astype(int).tolist()
+        hours[window, -DAY - ago - length : -DAY - ago] *= 0
 
 
 def _spoil_load(windows: Windows, random: np.random.Generator) -> None:
@@ -48,7 +57,7 @@ def _spoil_weather(windows: Windows, random: np.random.Generator) -> None:
     ahead = weather[rough, :, FIRST_DAY:].flatten(2)
     spoil_forecast(outlook := ahead.cpu().numpy(), random)
     weather[rough, :, FIRST_DAY:] = torch.as_tensor(outlook, device=weather.device).unflatten(2, (days, DAY))
-    for group in _some(groups, 0.18, random):
+    for group in _some(groups, 0.22, random):
         hours_of_forecast = random.choice(random.integers([0, 12, 0], [1, 72, WEEK]), p=[0.55, 0.33, 0.12])
         weather[group].flatten(1)[:, FIRST_DAY * DAY + hours_of_forecast :] = np.nan
     for group in _some(groups, 0.03, random):
