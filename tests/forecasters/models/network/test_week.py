@@ -154,6 +154,16 @@ def test_a_level_that_ended_a_month_ago_is_not_in_the_mean():
     assert forecast(history)[..., MEAN].sum() == pytest.approx(history.kwh[:, AHEAD].sum(), rel=0.05)
 
 
+@pytest.mark.parametrize(("hours", "ended_hours_ago"), [(24, 1), (72, 24)])
+def test_an_outage_that_was_recorded_as_zero_is_not_expected_again(hours, ended_hours_ago):
+    history, random, every_hour = site(*["electricity"] * 8), np.random.default_rng(0), np.arange(HOURS)
+    levels = [np.interp(every_hour, every_hour[::24], random.normal(1, 0.04, DAYS)) for _ in range(8)]
+    history.kwh[:] = (60 + office(history)) * levels
+    undisturbed = relative_error(history, forecast(history)[..., MEDIAN]).mean()
+    history.kwh[:, ORIGIN - ended_hours_ago - hours : ORIGIN - ended_hours_ago] = 0
+    assert relative_error(history, forecast(history)[..., MEDIAN]).mean() < 1.15 * undisturbed
+
+
 def test_a_vacation_is_forecast_from_the_last_one():
     history = site("electricity")
     vacation = np.isin((np.arange(HOURS) - ORIGIN) // 168, [-6, -5, 0])
